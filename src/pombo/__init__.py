@@ -1,0 +1,1 @@
+"""Pombo, a self-hosted webhook delivery service."""

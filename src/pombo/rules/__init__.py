@@ -1,0 +1,1 @@
+"""The rules of delivery: state, inputs, time and randomness in; changes out. No I/O."""

@@ -1,0 +1,45 @@
+"""The one way Pombo says no: a stable code, and a sentence that names the fix."""
+
+STATUS = {
+    "unauthorized": 401,
+    "forbidden": 403,
+    "not_found": 404,
+    "method_not_allowed": 405,
+    "body_expired": 409,
+    "endpoint_changed": 409,
+    "endpoint_limit": 409,
+    "endpoint_not_active": 409,
+    "external_id_conflict": 409,
+    "idempotency_conflict": 409,
+    "not_resendable": 409,
+    "test_required": 409,
+    "too_large": 413,
+    "insecure_url": 422,
+    "invalid_request": 422,
+    "invalid_url": 422,
+    "schema_mismatch": 422,
+    "unsafe_address": 422,
+    "backlog_limit": 429,
+    "rate_limited": 429,
+    "internal_error": 500,
+    "unavailable": 503,
+}
+
+
+class Refusal(Exception):
+    """A request that was not carried out. `code` is a key of `STATUS`."""
+
+    def __init__(self, code: str, detail: str, retry_after_s: int | None = None) -> None:
+        super().__init__(detail)
+        self.code = code
+        self.status = STATUS[code]
+        self.detail = detail
+        self.retry_after_s = retry_after_s
+
+
+def not_found(what: str) -> Refusal:
+    return Refusal("not_found", f"No such {what}. Check its id.")
+
+
+def invalid(field: str, fix: str) -> Refusal:
+    return Refusal("invalid_request", f"`{field}`: {fix}")
