@@ -1,0 +1,204 @@
+"""Policies: the retry rules and limits of an account, as data."""
+
+import re
+from collections.abc import Callable, Mapping
+from typing import Annotated, Any, Literal
+
+import msgspec
+from msgspec import Meta, Struct
+
+from pombo import models
+from pombo.rules.times import HOUR, format_duration, parse_duration
+
+UNLIMITED = 2**62
+
+Action = Literal["retry", "fail", "pause", "disable"]
+
+
+class Policy(Struct, frozen=True):
+    name: str
+    schedule: tuple[int, ...]
+    schedule_from: Literal["first_attempt", "previous_attempt"]
+    window: int
+    jitter: float
+    timeout: int
+    max_response_bytes: int
+    oversized_response: Literal["retry", "ignore"]
+    challenge: bool
+    envelope: models.Envelope
+    endpoint_concurrency: int
+    account_concurrency: int
+    daily_attempts: int
+    max_backlog: int
+    max_endpoints: int
+    resends_per_minute: int
+    responses: dict[str, Action]
+
+    def action(self, status: int) -> Action:
+        """What a status other than 2xx calls for."""
+        return self.responses.get(str(status)) or self.responses.get(f"{status // 100}xx", "retry")
+
+    def describe(self) -> models.Policy:
+        fields = msgspec.structs.asdict(self)
+        fields |= {key: None for key in _LIMITS if fields[key] == UNLIMITED}
+        fields |= {key: format_duration(fields[key]) for key in ("window", "timeout")}
+        fields["schedule"] = [format_duration(step) for step in self.schedule]
+        return models.Policy(**fields)
+
+
+BUILT_IN: dict[str, dict[str, Any]] = {
+    "strict": {
+        "schedule": ["1m", "5m", "30m", "2h", "6h", "23h"],
+        "schedule_from": "first_attempt",
+        "window": "24h",
+        "jitter": 0.1,
+        "timeout": "10s",
+        "max_response_bytes": 8192,
+        "oversized_response": "retry",
+        "challenge": True,
+        "envelope": "data",
+        "endpoint_concurrency": 1,
+        "account_concurrency": 2,
+        "daily_attempts": 10_000,
+        "max_backlog": 2000,
+        "max_endpoints": 5,
+        "resends_per_minute": 5,
+        "responses": {
+            **dict.fromkeys(["3xx", "4xx"], "fail"),
+            **dict.fromkeys(["408", "425", "429", "5xx"], "retry"),
+            **dict.fromkeys(["401", "403"], "pause"),
+            "410": "disable",
+        },
+    },
+    "simple": {
+        "schedule": ["1m", "5m", "30m", "2h"],
+        "schedule_from": "previous_attempt",
+        "window": "24h",
+        "jitter": 0,
+        "timeout": "10s",
+        "max_response_bytes": 8192,
+        "oversized_response": "ignore",
+        "challenge": False,
+        "envelope": "payload",
+        "endpoint_concurrency": 16,
+        "account_concurrency": 64,
+        "daily_attempts": "unlimited",
+        "max_backlog": 1_000_000,
+        "max_endpoints": 20,
+        "resends_per_minute": 60,
+        "responses": {"3xx": "retry", "4xx": "fail", "429": "retry", "5xx": "retry"},
+    },
+}
+
+# The policy of the account that receives Pombo's own notices. An operator may redefine it.
+NOTICES_POLICY = "notices"
+_NOTICES = {
+    "extends": "simple",
+    "envelope": "data",
+    "schedule": ["5s", "1m", "5m", "30m", "2h", "6h", "12h", "24h"],
+    "window": "3d",
+    "responses": {"4xx": "retry"},
+}
+
+
+def resolve_policies(tables: Mapping[str, Mapping[str, Any]]) -> dict[str, Policy]:
+    """The built-in policies and those the operator derived. A ValueError names the bad key."""
+    for name in BUILT_IN.keys() & tables.keys():
+        raise ValueError(f'policies.{name}: it is built in; derive one with extends = "{name}"')
+    sources = {**BUILT_IN, NOTICES_POLICY: _NOTICES, **tables}
+
+    def fields_of(name: str, children: tuple[str, ...]) -> dict[str, Any]:
+        own = dict(sources[name])
+        if name in BUILT_IN:
+            return _read(name, own)
+        parent = own.pop("extends", None)
+        if not isinstance(parent, str) or parent not in sources:
+            others = ", ".join(other for other in sources if other != name)
+            raise ValueError(f"policies.{name}.extends: name one of {others}")
+        if parent in children:
+            raise ValueError(f"policies.{name}.extends: it leads back to {parent}")
+        inherited, own = fields_of(parent, (*children, name)), _read(name, own)
+        return inherited | own | {"responses": inherited["responses"] | own.get("responses", {})}
+
+    return {name: _checked(Policy(name, **fields_of(name, ()))) for name in sources}
+
+
+def _read(name: str, table: Mapping[str, Any]) -> dict[str, Any]:
+    fields = {}
+    for key, value in table.items():
+        try:
+            if key not in _READERS:
+                raise ValueError(f"unknown key; the keys are extends, {', '.join(_READERS)}")
+            fields[key] = _READERS[key](value)
+        except ValueError as error:
+            raise ValueError(f"policies.{name}.{key}: {error}") from None
+    return fields
+
+
+def _checked(policy: Policy) -> Policy:
+    steps, where = policy.schedule, f"policies.{policy.name}"
+    from_first = policy.schedule_from == "first_attempt"
+    if from_first and list(steps) != sorted(set(steps)):
+        raise ValueError(f"{where}.schedule: each step counts from the first attempt, so must rise")
+    last = max(steps, default=0) if from_first else sum(steps)
+    if last >= policy.window:
+        raise ValueError(
+            f"{where}.schedule: its last attempt, at {format_duration(last)}, is not inside "
+            f"the window of {format_duration(policy.window)}"
+        )
+    if policy.timeout > HOUR:
+        raise ValueError(f"{where}.timeout: it can be 1h at most")
+    return policy
+
+
+def _as(kind: Any) -> Callable[[Any], Any]:
+    return lambda value: msgspec.convert(value, kind, strict=False)
+
+
+def positive_duration(value: Any) -> int:
+    if duration := parse_duration(str(value)):
+        return duration
+    raise ValueError("it must be longer than zero")
+
+
+def _schedule(value: Any) -> tuple[int, ...]:
+    return tuple(map(positive_duration, _as(Annotated[list[Any], Meta(max_length=100)])(value)))
+
+
+def _limit(value: Any) -> int:
+    if str(value).lower() == "unlimited":
+        return UNLIMITED
+    if not re.fullmatch(r"[1-9][0-9]{0,17}", str(value)):
+        raise ValueError('give a whole number from 1 up, or "unlimited"')
+    return int(value)
+
+
+def _responses(value: Any) -> dict[str, Action]:
+    table = {key.lower(): action for key, action in _as(dict[str, Action])(value).items()}
+    for key in table:
+        if not re.fullmatch(r"[13-9](xx|[0-9][0-9])", key):
+            raise ValueError(f'"{key}" is not a status ("404") or a class ("4xx") other than 2xx')
+    return table
+
+
+_LIMITS = (
+    "endpoint_concurrency",
+    "account_concurrency",
+    "daily_attempts",
+    "max_backlog",
+    "max_endpoints",
+    "resends_per_minute",
+)
+_READERS: dict[str, Callable[[Any], Any]] = {
+    "schedule": _schedule,
+    "schedule_from": _as(Literal["first_attempt", "previous_attempt"]),
+    "window": positive_duration,
+    "jitter": _as(Annotated[float, Meta(ge=0, le=1)]),
+    "timeout": positive_duration,
+    "max_response_bytes": _as(Annotated[int, Meta(ge=0)]),
+    "oversized_response": _as(Literal["retry", "ignore"]),
+    "challenge": _as(bool),
+    "envelope": _as(models.Envelope),
+    **dict.fromkeys(_LIMITS, _limit),
+    "responses": _responses,
+}
