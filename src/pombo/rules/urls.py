@@ -1,0 +1,49 @@
+"""Endpoint URLs: which are accepted, how they are saved, and how much of one is shown."""
+
+from pombo.rules.addresses import Network, classify, is_safe
+from pombo.rules.refusal import Refusal
+from pombo.rules.targets import Target, parse_target
+
+MAX_URL_CHARS = 4096
+
+
+def normalize_url(text: str, network: Network) -> str:
+    """The form to save and compare. The fragment is dropped, as it is never sent."""
+    target = judge_url(text, network)
+    url = target.url(target.credentials)
+    _check_length(url)  # Escaping can make it longer.
+    return url
+
+
+def judge_url(text: str, network: Network) -> Target:
+    """Refuses all that can be refused without a lookup. Names are judged when dialled."""
+    text = text.strip()
+    _check_length(text)
+    try:
+        target = parse_target(text)
+    except ValueError as error:
+        raise Refusal("invalid_url", f"`url`: {error}.") from None
+    if target.scheme == "http" and not network.allow_http:
+        raise Refusal("insecure_url", "`url`: plain HTTP is not allowed. Use https://.")
+    if target.address and not is_safe(target.address, network):
+        raise Refusal(
+            "unsafe_address",
+            f"`url`: {target.host} is not a public address ({classify(target.address)}). "
+            "Use one that can be reached from the internet.",
+        )
+    return target
+
+
+def origin(url: str) -> str:
+    """The only part of a URL that may be logged."""
+    return parse_target(url).origin
+
+
+def mask_url(url: str) -> str:
+    target = parse_target(url)
+    return target.url("***" if target.credentials else "")
+
+
+def _check_length(url: str) -> None:
+    if len(url) > MAX_URL_CHARS:
+        raise Refusal("invalid_url", f"`url`: use at most {MAX_URL_CHARS:,} characters.")

@@ -1,0 +1,125 @@
+"""One attempt from start to outcome, under one deadline."""
+
+import asyncio
+import secrets
+import time
+from functools import lru_cache, partial
+
+import structlog
+
+from pombo.rules.addresses import Network
+from pombo.rules.outcome import Outcome
+from pombo.rules.refusal import Refusal
+from pombo.rules.urls import judge_url
+from pombo.sender.connection import Connection
+from pombo.sender.dialler import Dialler
+from pombo.sender.failure import Failure
+from pombo.sender.pool import Pool
+from pombo.sender.request import Request, answers_challenge, encode_post
+from pombo.sender.resolver import DnsResolver, Resolver
+from pombo.sender.response import Response
+
+log = structlog.get_logger()
+
+
+class Sender:
+    """Create it inside a running loop. Raises OSError if `network.ca_file` cannot be loaded."""
+
+    def __init__(self, network: Network, *, max_idle: int, resolver: Resolver | None = None):
+        self._dns: DnsResolver | None = None
+        if resolver is None:
+            resolver = self._dns = DnsResolver()
+        self._dialler = Dialler(network, resolver)
+        self._pool = Pool(max_idle)
+        self._judge_url = lru_cache(maxsize=4096)(partial(judge_url, network=network))
+
+    async def send(self, request: Request) -> Outcome:
+        """Raises nothing but cancellation."""
+        started = time.monotonic()
+        response = Response(request.max_response_bytes)
+        challenge = secrets.token_urlsafe(32) if request.challenge else None
+        try:
+            _check_lease(request)
+            async with asyncio.timeout(
+                min(request.timeout_s, request.lease_ends - started)
+            ) as limit:
+                await self._post(request, challenge, response)
+        except Failure as failure:
+            response.fail(failure.error)
+        except Refusal:
+            # The URL was saved under a looser configuration.
+            response.fail("unsafe_address")
+        except OSError:
+            response.fail("timeout" if limit.expired() else "connection_error")
+        except Exception as error:
+            # The type alone, because the text may quote the URL or a header.
+            log.error("attempt_crashed", event_id=request.event_id, cause=type(error).__name__)
+            response.fail("connection_error")
+        finally:
+            response.close()
+        return _outcome(request, challenge, response, time.monotonic() - started)
+
+    async def close(self) -> None:
+        """Attempts under way are their caller's to finish or cancel."""
+        self._pool.close()
+        if self._dns:
+            await self._dns.close()
+
+    async def _post(self, request: Request, challenge: str | None, response: Response) -> None:
+        target = self._judge_url(request.url)
+        message = encode_post(request, target, challenge)
+        if connection := self._pool.take(target.origin):
+            try:
+                return await self._exchange(connection, target.origin, request, message, response)
+            except Failure:
+                # The server may have closed it just as it was reused: repeat, once.
+                if response.wire_bytes:
+                    raise
+        _check_lease(request)
+        connection = await self._dialler.dial(target)
+        await self._exchange(connection, target.origin, request, message, response)
+
+    async def _exchange(
+        self,
+        connection: Connection,
+        origin: str,
+        request: Request,
+        message: bytes,
+        response: Response,
+    ) -> None:
+        reusable = False
+        try:
+            _check_lease(request)
+            reusable = await connection.exchange(message, response)
+        finally:
+            if reusable:
+                self._pool.put(origin, connection)
+            else:
+                connection.close()
+
+
+def _check_lease(request: Request) -> None:
+    """Past its lease, another node may be making this same attempt."""
+    if time.monotonic() >= request.lease_ends:
+        raise Failure("interrupted")
+
+
+def _outcome(
+    request: Request, challenge: str | None, response: Response, duration_s: float
+) -> Outcome:
+    error = response.error
+    if response.oversized and request.oversized_fails:
+        error = "response_too_large"
+    elif (
+        challenge
+        and response.successful
+        and not answers_challenge(request.secrets, challenge, response.challenge_answer)
+    ):
+        error = "challenge_mismatch"
+    return Outcome(
+        status_code=response.status_code,
+        error=error,
+        duration_us=int(duration_s * 1e6),
+        excerpt=response.excerpt,
+        retry_after=response.retry_after,
+    )

@@ -1,0 +1,9 @@
+"""How a step of an attempt gives up."""
+
+from pombo.models import AttemptError
+
+
+class Failure(Exception):
+    def __init__(self, error: AttemptError) -> None:
+        super().__init__(error)
+        self.error = error
