@@ -8,6 +8,7 @@ import asyncio
 import select
 import ssl
 from collections.abc import Callable
+from contextlib import suppress
 from typing import cast
 
 from pombo.models import AttemptError
@@ -68,9 +69,13 @@ class Connection(asyncio.Protocol):
         return not self._transport.is_closing() and not poll.poll(0)
 
     def close(self) -> None:
-        """At once, with no TLS shutdown for a peer to drag out."""
+        """At once: the end of TLS is announced, but no reply to that is waited for."""
         if not self.closed:
             self.closed = True
+            if self._tls:
+                with suppress(ssl.SSLError):
+                    self._tls.unwrap()
+                self._flush_tls()
             self._transport.abort()
             self._wake()
             if self.on_close:
@@ -122,6 +127,9 @@ class Connection(asyncio.Protocol):
         except ssl.SSLError:
             self._error = "tls_error"
             self.close()
+        self._flush_tls()
+
+    def _flush_tls(self) -> None:
         if self._outgoing.pending and not self._transport.is_closing():
             self._transport.write(self._outgoing.read())
 
@@ -132,7 +140,7 @@ class Connection(asyncio.Protocol):
             self._transport.write(data)
         else:
             self._tls.write(data)
-            self._transport.write(self._outgoing.read())
+            self._flush_tls()
 
     def _change(self) -> asyncio.Future[None]:
         self._waiter = asyncio.get_running_loop().create_future()

@@ -17,6 +17,9 @@ class DnsResolver:
         self._dns = aiodns.DNSResolver(nameservers, timeout=2.0, tries=3)
 
     async def __call__(self, host: str) -> list[str]:
+        # c-ares knows that these names are loopback (RFC 6761), but only without the final dot.
+        if f".{host}".endswith(".localhost."):
+            host = host.removesuffix(".")
         try:
             found = await self._dns.getaddrinfo(host, socket.AF_UNSPEC, type=socket.SOCK_STREAM)
         except aiodns.error.DNSError as error:
