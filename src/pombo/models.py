@@ -1,7 +1,7 @@
 """The shapes of the HTTP API, shared by the server, its OpenAPI document and the client."""
 
 from datetime import datetime
-from typing import Annotated, Generic, Literal, TypeVar
+from typing import Annotated, Any, Generic, Literal, TypeVar
 
 from msgspec import UNSET, Meta, Raw, Struct, UnsetType
 
@@ -269,10 +269,14 @@ class Refused(Struct):
     error: Problem
 
 
-class BatchResults(Struct):
-    """One result for each event, in the order they were given."""
+# msgspec has no untagged unions of structs, so this one is spelled out for the document.
+_EITHER = [{"$ref": f"#/components/schemas/{name}"} for name in ("Published", "Refused")]
 
-    results: list[Published | Refused]
+
+class BatchResults(Struct):
+    """One result for each event, in the order they were given: `Published` or `Refused`."""
+
+    results: list[Annotated[Any, Meta(extra_json_schema={"anyOf": _EITHER})]]
 
 
 class Recovered(Struct):
