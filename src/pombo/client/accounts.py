@@ -1,0 +1,52 @@
+"""Calls on accounts and their portals."""
+
+from msgspec import UNSET, UnsetType
+
+from pombo.client.encoding import encode
+from pombo.client.request import Pages, Request, call, delete, json_of, listing, route
+from pombo.models import Account, AccountChange, Envelope, Locale, NewPortalLink, Page, PortalLink
+
+
+class AccountCalls:
+    @call
+    def put_account(
+        self,
+        account: str,
+        *,
+        name: str | UnsetType | None = UNSET,
+        policy: str | UnsetType = UNSET,
+        envelope: Envelope | UnsetType = UNSET,
+    ) -> Request[Account]:
+        """Create the account, or change the fields given."""
+        body = encode(AccountChange(name, policy, envelope))
+        return Request("PUT", route("accounts", account), json_of(Account), body)
+
+    @call
+    def get_account(self, account: str) -> Request[Account]:
+        return Request("GET", route("accounts", account), json_of(Account))
+
+    @listing
+    def list_accounts(self, *, limit: int | None = None) -> Pages[Account]:
+        return Pages(route("accounts"), Page[Account], limit)
+
+    @call
+    def delete_account(self, account: str) -> Request[None]:
+        return delete(route("accounts", account))
+
+    @call
+    def create_portal_link(
+        self,
+        account: str,
+        *,
+        locale: Locale | None = None,
+        environment: str | None = None,
+        read_only: bool = False,
+    ) -> Request[PortalLink]:
+        body = encode(NewPortalLink(locale, environment, read_only))
+        path = route("accounts", account, "portal-links")
+        return Request("POST", path, json_of(PortalLink), body)
+
+    @call
+    def revoke_portal_sessions(self, account: str) -> Request[None]:
+        """End all of the account's portal links and sessions."""
+        return delete(route("accounts", account, "portal-sessions"))

@@ -1,0 +1,138 @@
+"""Calls on endpoints."""
+
+from datetime import datetime
+from typing import TypedDict, Unpack
+
+from pombo.client.encoding import encode
+from pombo.client.request import Pages, Request, call, delete, json_of, listing, route
+from pombo.models import (
+    CreatedEndpoint,
+    DeliveryDetail,
+    Endpoint,
+    EndpointChange,
+    EndpointState,
+    ExtraSignature,
+    NewEndpoint,
+    Page,
+    Reason,
+    Recovered,
+    Recovery,
+    Rotation,
+    Scalar,
+    Secret,
+    StateReason,
+)
+
+
+class _Fields(TypedDict, total=False):
+    event_types: list[str] | None
+    filter: dict[str, list[Scalar]] | None
+    description: str
+    headers: dict[str, str]
+    challenge: bool
+    ordered: bool
+    signature: ExtraSignature | None
+
+
+class NewFields(_Fields, total=False):
+    environment: str | None
+    secret: str | None
+    verified: bool
+    external_id: str | None
+    state: EndpointState | None
+
+
+class ChangedFields(_Fields, total=False):
+    url: str
+
+
+def endpoint_route(account: str, endpoint_id: str, *rest: str) -> str:
+    return route("accounts", account, "endpoints", endpoint_id, *rest)
+
+
+class EndpointCalls:
+    @call
+    def create_endpoint(
+        self, account: str, url: str, **fields: Unpack[NewFields]
+    ) -> Request[CreatedEndpoint]:
+        path = route("accounts", account, "endpoints")
+        return Request("POST", path, json_of(CreatedEndpoint), encode(NewEndpoint(url, **fields)))
+
+    @call
+    def get_endpoint(self, account: str, endpoint_id: str) -> Request[Endpoint]:
+        return Request("GET", endpoint_route(account, endpoint_id), json_of(Endpoint))
+
+    @listing
+    def list_endpoints(self, account: str, *, limit: int | None = None) -> Pages[Endpoint]:
+        return Pages(route("accounts", account, "endpoints"), Page[Endpoint], limit)
+
+    @listing
+    def find_endpoints(
+        self,
+        *,
+        state: EndpointState | None = None,
+        state_reason: StateReason | None = None,
+        since: datetime | None = None,
+        until: datetime | None = None,
+        limit: int | None = None,
+    ) -> Pages[Endpoint]:
+        """Endpoints of all accounts. The times are of when each entered its state."""
+        query = {"state": state, "state_reason": state_reason, "since": since, "until": until}
+        return Pages(route("endpoints"), Page[Endpoint], limit, **query)
+
+    @call
+    def update_endpoint(
+        self, account: str, endpoint_id: str, **fields: Unpack[ChangedFields]
+    ) -> Request[Endpoint]:
+        """Change the fields given, and keep the others."""
+        body = encode(EndpointChange(**fields))
+        return Request("PATCH", endpoint_route(account, endpoint_id), json_of(Endpoint), body)
+
+    @call
+    def delete_endpoint(self, account: str, endpoint_id: str) -> Request[None]:
+        return delete(endpoint_route(account, endpoint_id))
+
+    @call
+    def test_endpoint(self, account: str, endpoint_id: str) -> Request[DeliveryDetail]:
+        """Send a test and wait for it. It passed if its `state` is "delivered"."""
+        path = endpoint_route(account, endpoint_id, "test")
+        return Request("POST", path, json_of(DeliveryDetail))
+
+    @call
+    def activate_endpoint(self, account: str, endpoint_id: str) -> Request[Endpoint]:
+        path = endpoint_route(account, endpoint_id, "activate")
+        return Request("POST", path, json_of(Endpoint), idempotent=True)
+
+    @call
+    def pause_endpoint(self, account: str, endpoint_id: str) -> Request[Endpoint]:
+        path = endpoint_route(account, endpoint_id, "pause")
+        return Request("POST", path, json_of(Endpoint), idempotent=True)
+
+    @call
+    def get_secret(self, account: str, endpoint_id: str) -> Request[Secret]:
+        return Request("GET", endpoint_route(account, endpoint_id, "secret"), json_of(Secret))
+
+    @call
+    def rotate_secret(
+        self, account: str, endpoint_id: str, *, secret: str | None = None, grace: str = "24h"
+    ) -> Request[Secret]:
+        """Start signing with a new secret. The earlier ones also sign until `grace` ends."""
+        path = endpoint_route(account, endpoint_id, "secret", "rotate")
+        return Request("POST", path, json_of(Secret), encode(Rotation(secret, grace)))
+
+    @call
+    def recover(
+        self,
+        account: str,
+        endpoint_id: str,
+        *,
+        since: datetime,
+        until: datetime | None = None,
+        reasons: list[Reason] | None = None,
+        include_changed: bool = False,
+        dry_run: bool = False,
+    ) -> Request[Recovered]:
+        """Resend the events of a time range that the endpoint missed."""
+        body = encode(Recovery(since, until, reasons, include_changed, dry_run))
+        path = endpoint_route(account, endpoint_id, "recover")
+        return Request("POST", path, json_of(Recovered), body)
