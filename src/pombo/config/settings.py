@@ -9,8 +9,18 @@ from pombo.models import Label
 from pombo.rules.addresses import Network
 from pombo.rules.policy import Policy, positive_duration, resolve_policies
 from pombo.rules.signatures import SignatureScheme
+from pombo.rules.targets import parse_target
 
-KeyText = Annotated[str, Meta(min_length=32)]
+MIN_KEY_CHARS = 32
+_POSTGRESQL = ("postgresql://", "postgres://")
+
+KeyText = Annotated[str, Meta(min_length=MIN_KEY_CHARS)]
+# It goes into a Content-Security-Policy header, where these characters would start another rule.
+FrameAncestor = Annotated[str, Meta(pattern=r"^[^\s;,]+\Z")]
+
+
+class ConfigError(Exception):
+    """Stops the start. The message names the file, variable or flag, and the key."""
 
 
 class Table(Struct, forbid_unknown_fields=True, dict=True):
@@ -44,17 +54,17 @@ class Portal(Table):
     name: Label = "Pombo"
     logo: str | None = None
     accent: Annotated[str, Meta(pattern=r"^#[0-9A-Fa-f]{6}\Z")] = "#4f46e5"
-    frame_ancestors: tuple[str, ...] = ()
+    frame_ancestors: tuple[FrameAncestor, ...] = ()
 
 
 class Settings(Table):
-    host: str = "127.0.0.1"
+    host: Label = "127.0.0.1"
     port: Annotated[int, Meta(ge=0, le=65535)] = 8040
-    data_dir: str = "./pombo-data"
+    data_dir: Annotated[str, Meta(min_length=1)] = "./pombo-data"
     database: str | None = None
     dev: bool = False
     role: Literal["all", "api", "worker"] = "all"
-    workers: Annotated[int, Meta(ge=1)] = 1
+    workers: Annotated[int, Meta(ge=1, le=256)] = 1
     api_key: KeyText | None = None
     secret_key: KeyText | None = None
     default_policy: str = "strict"
@@ -69,7 +79,22 @@ class Settings(Table):
     def __post_init__(self) -> None:
         if self.default_policy not in self.all_policies:
             raise ValueError(f"default_policy: name one of {', '.join(self.all_policies)}")
+        if self.database is not None and not self.database.startswith(_POSTGRESQL):
+            raise ValueError("database: give a postgresql:// URL, or leave it out to use SQLite")
+        if self.public_url is not None:
+            self.public_url = _base_url(self.public_url)
 
     @cached_property
     def all_policies(self) -> dict[str, Policy]:
         return resolve_policies(self.policies)
+
+
+def _base_url(url: str) -> str:
+    """The URL with no final slash, so that a path can be appended."""
+    try:
+        target = parse_target(url.strip())
+    except ValueError as error:
+        raise ValueError(f"public_url: {error}") from None
+    if target.credentials or "?" in target.path:
+        raise ValueError("public_url: leave out the credentials and the query")
+    return target.origin + target.path.rstrip("/")
