@@ -1,0 +1,38 @@
+"""What belongs to the process as a whole: its signals, limits and garbage collector."""
+
+import asyncio
+import gc
+import resource
+import signal
+from contextlib import suppress
+
+# macOS reports no hard limit, yet refuses a soft one above this.
+_MACOS_OPEN_FILES = 10_240
+
+
+def stop_on_signals() -> asyncio.Event:
+    """An event that SIGTERM or SIGINT sets. A second Ctrl-C ends the process at once."""
+    loop, stop = asyncio.get_running_loop(), asyncio.Event()
+
+    def interrupt() -> None:
+        stop.set()
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
+
+    loop.add_signal_handler(signal.SIGINT, interrupt)
+    # A repeated SIGTERM changes nothing: a worker gets one from its supervisor and from systemd.
+    loop.add_signal_handler(signal.SIGTERM, stop.set)
+    return stop
+
+
+def raise_open_file_limit() -> None:
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    wanted = max(soft, _MACOS_OPEN_FILES) if hard == resource.RLIM_INFINITY else hard
+    with suppress(ValueError, OSError):  # The engine fits itself to whatever limit there is.
+        resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
+
+
+def settle_memory() -> None:
+    """What was loaded at start lives for good, and a turn's objects die by reference count."""
+    gc.collect()
+    gc.freeze()
+    gc.set_threshold(50_000, 20, 100)
