@@ -22,6 +22,10 @@ _FAULT = re.compile(
     r"(?:`?(?P<key>policies\..+?|[a-z_.]+)`?: )?(?P<text>.*?)(?: - at `\$\.?(?P<at>.*)`)?", re.S
 )
 _UNKNOWN = re.compile(r"Object contains unknown field `(.*)`", re.S)
+_PATTERN_HINTS = {
+    "accent": 'write a colour as "#4f46e5"',
+    "frame_ancestors": 'give one origin in each item, such as "https://app.example.com"',
+}
 
 
 def load_settings(
@@ -109,6 +113,8 @@ def _explain(message: str) -> tuple[Key, str]:
     assert fault is not None  # Every part of the pattern is optional.
     path = re.sub(r"\[.*?\]", "", f"{fault['at'] or ''}.{fault['key'] or ''}")
     key = tuple(filter(None, path.split(".")))
+    if "matching regex" in fault["text"]:
+        return key, _PATTERN_HINTS.get(key[-1], "give one line of text, not an empty one")
     unknown = _UNKNOWN.fullmatch(fault["text"])
     if unknown is None:
         return key, fault["text"]

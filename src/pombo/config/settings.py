@@ -78,7 +78,8 @@ class Settings(Table):
 
     def __post_init__(self) -> None:
         if self.default_policy not in self.all_policies:
-            raise ValueError(f"default_policy: name one of {', '.join(self.all_policies)}")
+            names = ", ".join(self.all_policies)
+            raise ValueError(f"default_policy: {self.default_policy!a} is not one of {names}")
         if self.database is not None and not self.database.startswith(_POSTGRESQL):
             raise ValueError("database: give a postgresql:// URL, or leave it out to use SQLite")
         if self.public_url is not None:
