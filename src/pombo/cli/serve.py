@@ -60,7 +60,7 @@ def _next_steps(settings: Settings) -> list[str]:
     if settings.role == "worker":
         return []
     steps = [
-        "pombo listen --account demo" if settings.dev else "pombo accounts create demo",
+        "pombo listen --account demo" if settings.dev else "pombo accounts put demo",
         """pombo publish demo invoice.paid '{"total": 42}'""",
     ]
     if Path(settings.data_dir) != Path(Settings().data_dir):

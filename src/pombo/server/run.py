@@ -43,7 +43,7 @@ async def _serve(settings: Settings, listener: socket.socket, greet: Greeter) ->
     else:
         running = running_workers(settings, listener, stop)
     async with running as links:
-        with _advertised(url, settings):
+        with advertised(url, settings):
             if on_terminal():
                 greet(url, links)
             else:
@@ -67,7 +67,7 @@ def _log_start(url: str, settings: Settings) -> None:
 
 
 @contextmanager
-def _advertised(url: str, settings: Settings) -> Iterator[None]:
+def advertised(url: str, settings: Settings) -> Iterator[None]:
     """Leaves the URL where the other commands look for it.
 
     That is a convenience, so a node on a read-only or full disk serves without it.
