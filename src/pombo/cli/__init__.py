@@ -16,6 +16,20 @@ COMMANDS = {
     "serve": Entry("pombo.cli.serve:serve", "Run the service."),
     "demo": Entry("pombo.cli.demo:demo", "Watch a throwaway service deliver and retry."),
     "listen": Entry("pombo.cli.listen:listen", "Receive, verify and print webhooks locally."),
+    "publish": Entry("pombo.cli.publish:publish", "Publish one event, or a file of them."),
+    "tail": Entry("pombo.cli.tail:tail", "Follow attempts live."),
+    "accounts": Entry("pombo.cli.accounts:accounts", "Manage accounts."),
+    "endpoints": Entry("pombo.cli.endpoints:endpoints", "Manage, test and import endpoints."),
+    "events": Entry("pombo.cli.deliveries:events", "See or erase what was published."),
+    "deliveries": Entry("pombo.cli.deliveries:deliveries", "See what was sent, and send it again."),
+    "portal": Entry("pombo.cli.accounts:portal", "Make or revoke links to a customer's portal."),
+    "policy": Entry("pombo.cli.policy:policy", "Show retry rules and limits."),
+    "event-types": Entry("pombo.cli.service:event_types", "Keep the catalogue of event types."),
+    "keys": Entry("pombo.cli.service:keys", "Create and revoke API keys."),
+    "outbox": Entry("pombo.cli.service:outbox", "See the outbox rows that were set aside."),
+    "activate": Entry("pombo.cli.incident:activate", "Activate stopped endpoints in all accounts."),
+    "recover": Entry("pombo.cli.incident:recover", "Resend missed events in all accounts."),
+    "completion": Entry("pombo.cli.completion:completion", "Print the shell completion script."),
 }
 
 

@@ -1,0 +1,133 @@
+"""`pombo activate` and `pombo recover`: across all accounts, after the platform's own fault."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import click
+from msgspec import Struct
+
+from pombo.cli.options import choice, dry_run_option, recovery_options, remote, time_options
+from pombo.cli.output import Output, progress, warn
+from pombo.client import PomboError
+from pombo.models import Endpoint, EndpointState, StateReason
+
+if TYPE_CHECKING:
+    from pombo.client import Pombo
+
+T = TypeVar("T")
+
+# An account's rate counts over a minute, so each round takes a minute at most to get its turn.
+_ROUNDS = 10
+
+
+class _Activated(Struct):
+    account: str
+    endpoint: str
+    was: EndpointState
+    reason: StateReason | None
+
+
+class _Recovered(Struct):
+    account: str
+    endpoint: str
+    queued: int
+    remaining: int
+
+
+class _Sweep:
+    """Does one thing to many endpoints. Those whose account is over its rate wait for the rest."""
+
+    def __init__(self, label: str, endpoints: list[Endpoint]) -> None:
+        self._label, self._endpoints = label, endpoints
+        self.failed = 0
+
+    def run(self, action: Callable[[Endpoint], T]) -> Iterator[T]:
+        waiting, wait_s = self._endpoints, 0
+        with progress(self._label, len(waiting)) as advance:
+            for rounds_left in reversed(range(_ROUNDS)):
+                time.sleep(wait_s)
+                turn, waiting, wait_s = waiting, [], 0
+                for endpoint in turn:
+                    try:
+                        yield action(endpoint)
+                    except PomboError as error:
+                        if error.status in (None, 401, 403):
+                            raise
+                        if error.code == "rate_limited" and rounds_left:
+                            waiting.append(endpoint)
+                            wait_s = max(wait_s, error.retry_after_s or 1)
+                            continue
+                        self.failed += 1
+                        warn(f"{endpoint.account} {endpoint.id}: {error}")
+                    advance(1)
+
+
+@click.command()
+@time_options("those stopped", required=True)
+@click.option(
+    "--reason",
+    "reasons",
+    type=choice(StateReason),
+    multiple=True,
+    default=["rejected", "unsafe_address"],
+    help="Why they were stopped. Can be repeated. By default, any but manual.",
+)
+@dry_run_option
+@remote
+def activate(pombo: Pombo, out: Output, reasons: list[str], dry_run: bool, **times: Any) -> None:
+    """Activate the paused and disabled endpoints of all accounts.
+
+    A disabled endpoint is sent a test first, and stays as it is if that fails.
+    """
+
+    def activate_one(endpoint: Endpoint) -> _Activated:
+        if not dry_run:
+            if endpoint.state == "disabled":
+                test = pombo.test_endpoint(endpoint.account, endpoint.id)
+                if test.state != "delivered":
+                    raise PomboError(test.reason or test.state, "It failed its test.", 200)
+            pombo.activate_endpoint(endpoint.account, endpoint.id)
+        return _Activated(endpoint.account, endpoint.id, endpoint.state, endpoint.state_reason)
+
+    states: list[EndpointState] = ["paused", "disabled"]
+    found = (each for state in states for each in pombo.find_endpoints(state=state, **times))
+    sweep = _Sweep("Activating", [each for each in found if each.state_reason in reasons])
+    done = list(sweep.run(activate_one))
+    out.table(done, _Activated.__struct_fields__)
+    warn(
+        f"{'Would activate' if dry_run else 'Activated'}: {len(done):,}. Failed: {sweep.failed:,}."
+    )
+    if sweep.failed:
+        raise SystemExit(1)
+
+
+@click.command()
+@recovery_options
+@remote
+def recover(pombo: Pombo, out: Output, dry_run: bool, **recovery: Any) -> None:
+    """Resend what the active endpoints of all accounts missed.
+
+    It fills half of an account's backlog at most. If events remain, the exit code is 1: run it
+    again once the backlogs have drained.
+    """
+
+    def recover_one(endpoint: Endpoint) -> _Recovered:
+        # Counting first leaves the account's rate of resends to the endpoints that need it.
+        result = pombo.recover(endpoint.account, endpoint.id, dry_run=True, **recovery)
+        if result.remaining and not dry_run:
+            result = pombo.recover(endpoint.account, endpoint.id, **recovery)
+        return _Recovered(endpoint.account, endpoint.id, result.queued, result.remaining)
+
+    sweep = _Sweep("Recovering", list(pombo.find_endpoints(state="active")))
+    done = [each for each in sweep.run(recover_one) if each.queued or each.remaining]
+    out.table(done, _Recovered.__struct_fields__)
+    queued, remaining = sum(each.queued for each in done), sum(each.remaining for each in done)
+    if dry_run:
+        warn(f"Would resend: {remaining:,}. Failed: {sweep.failed:,}.")
+    else:
+        warn(f"Queued: {queued:,}. Remaining: {remaining:,}. Failed: {sweep.failed:,}.")
+    if sweep.failed or (remaining and not dry_run):
+        raise SystemExit(1)
