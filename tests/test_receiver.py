@@ -45,14 +45,13 @@ def test_the_challenge_is_answered_as_the_library_expects():
     webhook = verify(*signed({}, **{"Webhook-Challenge": "abc"}), SECRET)
     answer = webhook.response_headers["webhook-challenge-response"]
     standardwebhooks.Webhook(SECRET).verify_endpoint_verification_response("abc", answer)
-    assert webhook.is_test
 
 
 @pytest.mark.parametrize(
     ("event_type", "extra", "is_test"),
-    [("webhook.test", {}, True), ("a.b", {"webhook-challenge": "abc"}, False)],
+    [("webhook.test", {}, True), ("a.b", {"Pombo-Test": "true"}, True), ("a.b", {}, False)],
 )
-def test_the_signed_type_says_what_is_a_test(event_type, extra, is_test):
+def test_a_test_is_known_by_its_type_or_its_header(event_type, extra, is_test):
     body = {"id": "evt_1", "type": event_type, "timestamp": TIME, "data": {}}
     assert verify(*signed(body, **extra), SECRET).is_test is is_test
 

@@ -36,6 +36,7 @@ class Webhook:
     occurred_at: datetime | None
     data: Any
     is_test: bool
+    """A test of the endpoint, or an example of an event type. Answer it, but do not act on it."""
     response_headers: dict[str, str]
     """Send these with the 2xx. They hold the answer to the challenge, if there was one."""
 
@@ -55,8 +56,7 @@ def verify(body: bytes, headers: Mapping[str, str], secret: str) -> Webhook:
             )
     except (standardwebhooks.WebhookVerificationError, ValueError, RecursionError) as error:
         raise InvalidWebhook(str(error)) from None
-    # The challenge header is not signed, so it decides only where no signed type can.
-    is_test = event_type == "webhook.test" if event_type else bool(challenge)
+    is_test = event_type == "webhook.test" or headers.get("pombo-test") == "true"
     return Webhook(headers["webhook-id"], event_type, occurred_at, data, is_test, answer)
 
 

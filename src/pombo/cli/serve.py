@@ -17,7 +17,7 @@ from pombo.config import ConfigError, Settings, load_settings
 @click.option("--port", type=int, help="0 takes any free port.  [default: 8040]")
 @click.option("--data-dir", metavar="DIR", help="For SQLite and keys.  [default: ./pombo-data]")
 @click.option("--database", metavar="URL", help="A postgresql:// URL, in place of SQLite.")
-@click.option("--config", metavar="FILE", help="A TOML file of settings.")
+@click.option("--config", envvar="POMBO_CONFIG", metavar="FILE", help="A TOML file of settings.")
 @click.option("--dev", is_flag=True, default=None, help="Allow HTTP and loopback endpoints.")
 @click.option(
     "--role",
@@ -38,7 +38,11 @@ def serve(config: str | None, **flags: Any) -> None:
         settings = load_settings(flags, config, os.environ)
         run(settings, partial(_greet, settings))
     except (ConfigError, StoreError) as error:
-        raise click.ClickException(printable(str(error))) from None
+        message = str(error)
+        # The engine finds that a policy in use is gone, but knows nothing of files.
+        if config and isinstance(error, StoreError) and message.startswith("policies."):
+            message = f"{config}: {message}"
+        raise click.ClickException(printable(message)) from None
 
 
 def _greet(settings: Settings, url: str, links: dict[str, str]) -> None:
