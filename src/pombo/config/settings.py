@@ -43,6 +43,13 @@ class Retention(Table):
     def history_us(self) -> int:
         return self._length("history")
 
+    def bodies_since(self, now: int) -> int:
+        """The earliest publish whose body is still in reach."""
+        return now - self.bodies_us + 1
+
+    def history_since(self, now: int) -> int:
+        return now - self.history_us + 1
+
     def _length(self, key: str) -> int:
         try:
             return positive_duration(getattr(self, key))

@@ -25,6 +25,15 @@ STATUS = {
     "unavailable": 503,
 }
 
+# Each of the patterns in `models`, by a piece that only it has, in words.
+_PATTERN_FIXES = {
+    "@+|": "use only letters, digits and ._-:@+|",
+    "*?": "use only letters, digits and ._-:/, with * at the end for a prefix",
+    ":/-": "use only letters, digits and ._-:/",
+    "x1f": "it cannot be empty or hold control characters",
+    "": "it cannot hold a NUL character",
+}
+
 
 class Refusal(Exception):
     """A request that was not carried out. `code` is a key of `STATUS`."""
@@ -35,6 +44,19 @@ class Refusal(Exception):
         self.status = STATUS[code]
         self.detail = detail
         self.retry_after_s = retry_after_s
+
+    def copy(self) -> "Refusal":
+        """For raising one that is shared: each raise would add to its traceback."""
+        return Refusal(self.code, self.detail, self.retry_after_s)
+
+    @classmethod
+    def of_input(cls, error: Exception) -> "Refusal":
+        """Reword what msgspec says of an input, so that it starts with the field."""
+        message, _, path = str(error).partition(" - at ")
+        if "matching regex" in message:
+            message = next(fix for mark, fix in _PATTERN_FIXES.items() if mark in message)
+        field = path.replace("`key` in ", "").strip("`$.")
+        return cls("invalid_request", f"`{field}`: {message}." if field else f"{message}.")
 
 
 def not_found(what: str) -> Refusal:

@@ -1,0 +1,109 @@
+"""Adding, changing and removing an endpoint. URLs, headers and secrets come already checked."""
+
+from typing import Any
+
+from msgspec import UNSET
+from msgspec.structs import replace
+
+from pombo.models import EndpointChange, EndpointState, NewEndpoint
+from pombo.rules import routing, states
+from pombo.rules.book import Book
+from pombo.rules.ids import new_endpoint_id
+from pombo.rules.records import Credentials, Endpoint, Lane
+from pombo.rules.refusal import Refusal
+from pombo.rules.urls import origin
+
+_MAX_EARLIER_SECRETS = 5
+
+
+def create(book: Book, new: NewEndpoint, environment: str, secret: str) -> Endpoint:
+    others = book.endpoints.values()
+    if new.external_id is not None and any(new.external_id == o.external_id for o in others):
+        detail = "`external_id`: another of this account's endpoints has it; change that one."
+        raise Refusal("external_id_conflict", detail)
+    if sum(other.environment == environment for other in others) >= book.policy.max_endpoints:
+        detail = f"An environment can have {book.policy.max_endpoints} endpoints. Remove one first."
+        raise Refusal("endpoint_limit", detail)
+    untested = book.policy.challenge and not new.verified
+    state: EndpointState = new.state or ("awaiting_test" if untested else "active")
+    tick = book.tick()
+    endpoint = Endpoint(
+        id=new_endpoint_id(book.random),
+        account=book.account.key,
+        environment=environment,
+        origin=origin(new.url),
+        description=new.description,
+        external_id=new.external_id,
+        challenge=new.challenge,
+        ordered=new.ordered,
+        state=state,
+        state_reason="manual" if state in ("paused", "disabled") else None,
+        state_since=tick,
+        tested=False,
+        broken=False,
+        created_at=tick,
+        changed_at=tick,
+        event_types=routing.tidy_types(new.event_types),
+        filter=routing.tidy_filter(new.filter),
+        credentials=Credentials(new.url, secret, new.headers, signature=new.signature),
+    )
+    book.lanes[endpoint.id] = Lane()
+    book.log(endpoint, "created", endpoint.origin)
+    return book.put_endpoint(endpoint)
+
+
+def edited(endpoint: Endpoint, change: EndpointChange) -> Endpoint:
+    """The endpoint as the change would leave its settings."""
+
+    def given(*names: str) -> dict[str, Any]:
+        return {name: getattr(change, name) for name in names if getattr(change, name) is not UNSET}
+
+    after = replace(
+        endpoint,
+        credentials=replace(endpoint.credentials, **given("url", "headers", "signature")),
+        **given("event_types", "filter", "description", "challenge", "ordered"),
+    )
+    return replace(
+        after,
+        origin=origin(after.credentials.url),
+        event_types=routing.tidy_types(after.event_types),
+        filter=routing.tidy_filter(after.filter),
+    )
+
+
+def cancels(before: Endpoint, after: Endpoint) -> bool:
+    """Whether an edit changes where events go, or which."""
+    moved = before.credentials.url != after.credentials.url
+    return moved or routing.subscription(before) != routing.subscription(after)
+
+
+def change(book: Book, before: Endpoint, after: Endpoint) -> Endpoint:
+    lane = book.lanes[before.id]
+    if after.ordered != before.ordered:
+        lane.due_at = min(lane.due_at, book.now)
+    if after.challenge and not before.challenge:
+        after = replace(after, tested=False)  # A test passed without the challenge proves less.
+    if not cancels(before, after):
+        return book.put_endpoint(after)
+    if after.credentials.url != before.credentials.url:
+        lane.failures, lane.quick = 0, None
+        after = replace(after, broken=False)
+        book.log(after, "url_changed", after.origin)
+    else:
+        book.log(after, "subscription_changed")
+    states.cut(book, after, "endpoint_changed")
+    after = book.put_endpoint(after, changed_at=book.tick(), tested=False)
+    return states.enter(book, after, "awaiting_test") if book.policy.challenge else after
+
+
+def remove(book: Book, endpoint: Endpoint) -> None:
+    states.cut(book, endpoint, "endpoint_removed")
+    book.drop_endpoint(endpoint)
+
+
+def rotate(book: Book, endpoint: Endpoint, secret: str, grace: int) -> None:
+    old = endpoint.credentials
+    earlier = [(old.secret, book.now + grace), *old.earlier_secrets] if grace else []
+    earlier = [(text, until) for text, until in earlier if until > book.now and text != secret]
+    credentials = replace(old, secret=secret, earlier_secrets=earlier[:_MAX_EARLIER_SECRETS])
+    book.log(book.put_endpoint(endpoint, credentials=credentials), "secret_rotated")

@@ -1,0 +1,40 @@
+"""Typed, prefixed ids."""
+
+import re
+from random import Random
+
+from pombo.rules.refusal import not_found
+from pombo.rules.times import MILLISECOND
+
+_FORMS = {
+    "account": re.compile(r"[A-Za-z0-9._:@+|-]{1,200}"),
+    "endpoint": re.compile(r"ep_[0-9a-f]{20}"),
+    "event": re.compile(r"evt_[0-9a-f]{28}"),
+    "delivery": re.compile(r"dlv_[0-9a-f]{28}(0|[1-9a-f][0-9a-f]{0,14})"),
+}
+
+
+def new_event_id(now: int, random: Random) -> str:
+    """Starts with the time, so that every table keyed by it is written at its end."""
+    return f"evt_{now // MILLISECOND:011x}{random.getrandbits(68):017x}"
+
+
+def new_endpoint_id(random: Random) -> str:
+    return f"ep_{random.getrandbits(80):020x}"
+
+
+def is_id(kind: str, text: str) -> bool:
+    return _FORMS[kind].fullmatch(text) is not None
+
+
+def checked_id(kind: str, text: str) -> str:
+    """Text that cannot be an id is a 404 before it reaches the database."""
+    if not is_id(kind, text):
+        raise not_found(kind)
+    return text
+
+
+def split_delivery_id(text: str) -> tuple[str, int]:
+    """A delivery's id holds its key: the event's id and an ordinal."""
+    checked_id("delivery", text)
+    return f"evt_{text[4:32]}", int(text[32:], 16)

@@ -1,0 +1,65 @@
+"""Sending an event again: one delivery (resend), or all that an endpoint missed (recover)."""
+
+from pombo.models import Recovery
+from pombo.rules import limits, states
+from pombo.rules.book import Book
+from pombo.rules.publishing import new_delivery
+from pombo.rules.records import Delivery, Endpoint
+from pombo.rules.refusal import Refusal
+
+MAX_RECOVERED = 5000
+_BACKLOG_RETRY_S = 60
+
+
+def check_resend(delivery: Delivery, endpoint: Endpoint | None, body_kept: bool) -> Endpoint:
+    """Refuse a delivery that cannot be resent, however long one waits."""
+    if delivery.trigger == "test":
+        raise Refusal("not_resendable", "A test cannot be resent. Send a new test.")
+    if delivery.state not in ("failed", "delivered"):
+        detail = f"The delivery is {delivery.state}; only a failed or delivered one can be resent."
+        raise Refusal("not_resendable", detail)
+    if endpoint and delivery.created_at < endpoint.changed_at:
+        detail = "The endpoint's URL, event types or filter have changed since this delivery."
+        raise Refusal("endpoint_changed", detail)
+    endpoint = states.require_active(endpoint)
+    if not body_kept:
+        raise Refusal("body_expired", "The event's body is no longer kept.")
+    return endpoint
+
+
+def resend(book: Book, delivery: Delivery, body_kept: bool) -> Delivery:
+    endpoint = check_resend(delivery, book.endpoints.get(delivery.endpoint_id), body_kept)
+    if limits.backlog_room(book, endpoint) <= 0:
+        detail = "The account's backlog is full. Try again when some of it has been delivered."
+        raise Refusal("backlog_limit", detail, _BACKLOG_RETRY_S)
+    book.spend("resends", book.policy.resends_per_minute)
+    return _again(book, endpoint, delivery)
+
+
+def was_missed(latest: Delivery, endpoint: Endpoint, recovery: Recovery) -> bool:
+    """Whether recover takes an event, given its latest delivery to the endpoint."""
+    if latest.trigger == "test" or (recovery.reasons and latest.reason not in recovery.reasons):
+        return False
+    if latest.created_at < endpoint.changed_at:
+        return recovery.include_changed and latest.state in ("failed", "cancelled")
+    return latest.state == "failed"
+
+
+def recover_room(book: Book) -> int:
+    """Recover fills the backlog to half at most, so that live events still fit."""
+    return max(0, min(MAX_RECOVERED, book.policy.max_backlog // 2 - book.ledger.backlog))
+
+
+def recover(book: Book, endpoint: Endpoint, missed: list[Delivery]) -> None:
+    states.require_active(endpoint)
+    book.spend("resends", book.policy.resends_per_minute)
+    for delivery in missed:
+        _again(book, endpoint, delivery)
+
+
+def _again(book: Book, endpoint: Endpoint, old: Delivery) -> Delivery:
+    delivery = new_delivery(
+        book, endpoint, "resend", old.event_id, old.event_type, old.published_at, old.size
+    )
+    book.queue(delivery, book.now)
+    return delivery

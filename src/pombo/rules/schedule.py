@@ -1,0 +1,64 @@
+"""When a delivery is tried again."""
+
+from bisect import bisect_right
+from datetime import UTC
+from email.utils import parsedate_to_datetime
+from random import Random
+
+from pombo.rules.policy import Policy
+from pombo.rules.records import Delivery
+from pombo.rules.times import MINUTE, NEVER, SECOND, from_datetime
+
+
+def read_retry_after(header: str | None, now: int) -> int | None:
+    """The time a `Retry-After` header asks for, if it is valid and in the future."""
+    text = (header or "").strip()
+    if text.isascii() and text.isdigit():
+        # Twelve digits are already past any deadline.
+        time = now + int(text.lstrip("0")[:12] or "0") * SECOND
+    else:
+        try:
+            date = parsedate_to_datetime(text)
+            time = from_datetime(date.replace(tzinfo=date.tzinfo or UTC))
+        except (ValueError, OverflowError):
+            return None
+    return time if time > now else None
+
+
+def next_attempt(
+    policy: Policy,
+    delivery: Delivery,
+    started_at: int,
+    ended_at: int,
+    retry_after: int | None,
+    random: Random,
+) -> tuple[int, int] | None:
+    """After a failed attempt: when the next is due, and the slots used by then. None if no more.
+
+    A slot that lies past the deadline is due `NEVER`: the delivery waits, and expires.
+    """
+    assert delivery.first_attempt_at is not None
+    steps, slot, first = policy.schedule, delivery.slots_used, delivery.first_attempt_at
+    from_first = policy.schedule_from == "first_attempt"
+    if from_first:
+        slot = max(slot, bisect_right(steps, started_at - first))
+    if slot >= len(steps):
+        return None
+
+    # The last moment to aim for, leaving time to get a slot before the deadline.
+    last = delivery.deadline - min(MINUTE, (delivery.deadline - first) // 20)
+    step, later_steps = steps[slot], steps[slot + 1 :]
+    spread = int(step * policy.jitter)
+    # Jitter must not cost an attempt, so it stays clear of the other slots and of the deadline.
+    if from_first:
+        low = first + max(step - spread, (steps[slot - 1] + step) // 2 if slot else 0)
+        high = first + min(step + spread, (step + later_steps[0]) // 2 if later_steps else NEVER)
+    else:
+        low = ended_at + step - spread
+        high = max(low, min(ended_at + step + spread, last - sum(later_steps)))
+    if low >= delivery.deadline:
+        return NEVER, slot + 1
+    if retry_after is not None and retry_after > last:
+        return max(last, ended_at), len(steps)
+    low, high = (max(min(bound, last), ended_at) for bound in (low, high))
+    return max(random.randint(low, high), retry_after or 0), slot + 1
