@@ -1,0 +1,88 @@
+"""Reading the history of deliveries and attempts."""
+
+from collections.abc import Sequence
+
+from pombo.models import DeliveryState
+from pombo.rules.records import Attempt, Delivery
+from pombo.store.columns import columns
+from pombo.store.driver import Row, Transaction
+
+# Rows stored in this state, created from the first time and before the second.
+Span = tuple[DeliveryState, int, int]
+
+_SELECT = f"SELECT {columns(Delivery)} FROM deliveries"
+_IN_SPAN = "endpoint_id = $1 AND state = $2 AND created_at >= $3 AND created_at < $4"
+
+# A delivery is open to recover while its body is kept, and no other delivery of its event to its
+# endpoint came later or succeeded.
+_WITH_OPENNESS = f"""SELECT {columns(Delivery)},
+    EXISTS (SELECT 1 FROM bodies WHERE bodies.event_id = d.event_id) AND NOT EXISTS (
+        SELECT 1 FROM deliveries other
+        WHERE other.event_id = d.event_id AND other.endpoint_id || '' = d.endpoint_id
+        AND (other.ordinal > d.ordinal OR other.state = 'delivered')
+    ) FROM deliveries d"""
+
+
+async def get(tx: Transaction, event_id: str, ordinal: int) -> Delivery | None:
+    rows = await tx.fetch(f"{_SELECT} WHERE event_id = $1 AND ordinal = $2", event_id, ordinal)
+    return Delivery(*rows[0]) if rows else None
+
+
+async def of_events(tx: Transaction, event_ids: list[str]) -> list[Delivery]:
+    rows = await tx.fetch(f"{_SELECT} WHERE event_id = ANY($1)", event_ids)
+    return sorted((Delivery(*row) for row in rows), key=lambda delivery: delivery.created_at)
+
+
+async def newest(
+    tx: Transaction,
+    endpoint_id: str,
+    spans: Sequence[Span],
+    event_type: str | None,
+    published_since: int,
+    limit: int,
+) -> list[Delivery]:
+    of_type = () if event_type is None else (event_type,)
+    sql = f"""{_SELECT} WHERE {_IN_SPAN} AND published_at >= $5
+        {"AND event_type = $7" if of_type else ""} ORDER BY created_at DESC LIMIT $6"""
+    reads = [(endpoint_id, *span, published_since, limit, *of_type) for span in spans]
+    found = [Delivery(*row) for row in await tx.fetch_each(sql, reads)]
+    return sorted(found, key=lambda delivery: -delivery.created_at)[:limit]
+
+
+async def oldest_with_openness(
+    tx: Transaction, endpoint_id: str, span: Span, limit: int
+) -> list[tuple[Delivery, bool]]:
+    sql = f"{_WITH_OPENNESS} WHERE {_IN_SPAN} ORDER BY created_at LIMIT $5"
+    return _with_openness(await tx.fetch(sql, endpoint_id, *span, limit))
+
+
+async def still_open(tx: Transaction, deliveries: Sequence[Delivery]) -> list[Delivery]:
+    sql = f"{_WITH_OPENNESS} WHERE event_id = $1 AND ordinal = $2"
+    rows = await tx.fetch_each(sql, [(each.event_id, each.ordinal) for each in deliveries])
+    return [delivery for delivery, is_open in _with_openness(rows) if is_open]
+
+
+def _with_openness(rows: Sequence[Row]) -> list[tuple[Delivery, bool]]:
+    return [(Delivery(*row[:-1]), bool(row[-1])) for row in rows]
+
+
+async def attempts(tx: Transaction, delivery: Delivery) -> list[Attempt]:
+    sql = f"""SELECT {columns(Attempt)} FROM attempts
+        WHERE event_id = $1 AND ordinal = $2 ORDER BY number"""
+    return [Attempt(*row) for row in await tx.fetch(sql, delivery.event_id, delivery.ordinal)]
+
+
+async def recent_attempts(
+    tx: Transaction, account_key: int | None, since: int, before: tuple[int, int], limit: int
+) -> list[tuple[Attempt, Delivery, bool]]:
+    """Newest first, from before a (`recorded_at`, account); with whether the body is there."""
+    of_account = () if account_key is None else (account_key,)
+    sql = f"""SELECT {columns(Attempt, "a")}, {columns(Delivery, "d")},
+            EXISTS (SELECT 1 FROM bodies WHERE bodies.event_id = a.event_id)
+        FROM attempts a JOIN deliveries d ON d.event_id = a.event_id AND d.ordinal = a.ordinal
+        WHERE a.recorded_at >= $1 AND (a.recorded_at, a.account) < ($2, $3)
+        {"AND a.account = $5" if of_account else ""}
+        ORDER BY a.recorded_at DESC, a.account DESC LIMIT $4"""
+    width = len(Attempt.__struct_fields__)
+    rows = await tx.fetch(sql, since, *before, limit, *of_account)
+    return [(Attempt(*row[:width]), Delivery(*row[width:-1]), bool(row[-1])) for row in rows]

@@ -1,0 +1,54 @@
+"""What a database has to provide.
+
+Queries are written as for PostgreSQL. Beyond the SQL that SQLite shares with it, they may use
+`$1` parameters, `= ANY($1)` with a list, and a closing `FOR ... UPDATE [SKIP LOCKED]`.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractAsyncContextManager
+from typing import Any, Protocol
+
+Row = Sequence[Any]
+Clock = Callable[[], int]
+
+
+class StoreError(Exception):
+    """The database cannot be used as it is. The message is for the operator."""
+
+
+class Unavailable(Exception):
+    """The database is away, or full. A commit that raised this may still have happened."""
+
+
+class Transaction(Protocol):
+    now: int  # By the database's clock, when the transaction began.
+    monotonic_s: float  # By `time.monotonic`, just before `now` was read.
+
+    async def fetch(self, sql: str, *parameters: Any) -> Sequence[Row]: ...
+
+    async def fetch_each(self, sql: str, parameters: Sequence[Row]) -> Sequence[Row]:
+        """Run a query once for each set of parameters, and give all of their rows, in order."""
+
+    async def execute_each(self, sql: str, parameters: Sequence[Row]) -> None: ...
+
+    async def run_script(self, sql: str) -> None: ...
+
+    async def read_clock(self) -> None:
+        """Bring `now` and `monotonic_s` up to date, after waiting for a lock."""
+
+
+class Store(Protocol):
+    name: str  # For messages, so without a password.
+    shared: bool  # Whether other nodes may be writing to it.
+    column_types: Mapping[str, str]  # For the `$names` in migrations.
+
+    def read(self) -> AbstractAsyncContextManager[Transaction]:
+        """One consistent view, which takes no locks."""
+
+    def write(self) -> AbstractAsyncContextManager[Transaction]:
+        """Commits durably on leaving, or rolls back on an exception."""
+
+    def migrating(self) -> AbstractAsyncContextManager[Transaction]:
+        """A write with no time limit, which one node holds at a time."""
+
+    async def close(self) -> None: ...

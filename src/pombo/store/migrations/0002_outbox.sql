@@ -1,0 +1,24 @@
+-- Applications insert here, so nothing is checked yet: a constraint would fail their transaction.
+CREATE TABLE outbox (
+    id $serial,
+    account TEXT NOT NULL,
+    type TEXT NOT NULL,
+    data TEXT NOT NULL,
+    environment TEXT,
+    occurred_at $timestamp,
+    idempotency_key TEXT
+);
+
+CREATE TABLE outbox_rejects (
+    id BIGINT PRIMARY KEY,
+    account TEXT NOT NULL,
+    type TEXT NOT NULL,
+    data TEXT,
+    code TEXT NOT NULL,
+    detail TEXT NOT NULL,
+    rejected_at BIGINT NOT NULL
+);
+CREATE INDEX outbox_rejects_by_age ON outbox_rejects (rejected_at);
+CREATE INDEX outbox_rejects_of_account ON outbox_rejects (account);
+
+INSERT INTO facts VALUES ('outbox', 'The node that drains the outbox locks this row.');

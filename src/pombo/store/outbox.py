@@ -1,0 +1,79 @@
+"""The outbox: events that are published if the transaction which inserted them commits."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from pombo.models import MAX_DATA_BYTES, NOTICES_ACCOUNT
+from pombo.rules.refusal import Refusal
+from pombo.store.driver import Row, Transaction
+
+
+class Entry(Struct):
+    id: int
+    account: str
+    type: str
+    data: str | None  # None if it is too large to be an event's.
+    environment: str | None
+    occurred_at: str | None
+    idempotency_key: str | None
+
+
+async def add_notices(tx: Transaction, notices: Sequence[tuple[str, dict[str, Any]]]) -> None:
+    """Notices are kept only for a platform that has created the account to receive them."""
+    await tx.execute_each(
+        "INSERT INTO outbox (account, type, data) SELECT id, $2, $3 FROM accounts WHERE id = $1",
+        [(NOTICES_ACCOUNT, kind, msgspec.json.encode(data).decode()) for kind, data in notices],
+    )
+
+
+async def lock_oldest(tx: Transaction, max_rows: int, max_bytes: int) -> list[Entry]:
+    """Rows are found by being there, never by a cursor: ids do not commit in order."""
+    if not await tx.fetch("SELECT 1 FROM outbox ORDER BY id LIMIT 1"):
+        return []
+    # One node drains at a time, so that an account's rows are published in the order they show.
+    if not await tx.fetch("SELECT 1 FROM facts WHERE name = 'outbox' FOR UPDATE SKIP LOCKED"):
+        return []
+    sql = "SELECT id, octet_length(data) FROM outbox ORDER BY id LIMIT $1 FOR UPDATE SKIP LOCKED"
+    ids = []
+    for row_id, size in await tx.fetch(sql, max_rows):
+        if max_bytes > 0:
+            ids.append(row_id)
+            max_bytes -= min(size, MAX_DATA_BYTES)
+    if not ids:
+        return []
+    # Text is cut just past its limit, which is enough to refuse it.
+    sql = """SELECT id, substr(account, 1, 256), substr(type, 1, 256),
+            CASE WHEN octet_length(data) <= $2 THEN data END,
+            substr(environment, 1, 256), CAST(occurred_at AS TEXT), substr(idempotency_key, 1, 256)
+        FROM outbox WHERE id = ANY($1) ORDER BY id"""
+    return [Entry(*row) for row in await tx.fetch(sql, ids, MAX_DATA_BYTES)]
+
+
+async def settle(tx: Transaction, done: list[int], rejected: list[tuple[Entry, Refusal]]) -> None:
+    await tx.execute_each(
+        "INSERT INTO outbox_rejects VALUES ($1, $2, $3, $4, $5, $6, $7) ON CONFLICT DO NOTHING",
+        [(e.id, e.account, e.type, e.data, why.code, why.detail, tx.now) for e, why in rejected],
+    )
+    await tx.fetch("DELETE FROM outbox WHERE id = ANY($1)", done)
+
+
+async def rejects(
+    tx: Transaction, before_id: int, since: int, data_since: int, limit: int
+) -> Sequence[Row]:
+    sql = """SELECT id, account, type,
+            CASE WHEN rejected_at >= $3 THEN substr(data, 1, 4096) END, code, detail,
+            rejected_at
+        FROM outbox_rejects WHERE id < $1 AND rejected_at + 0 >= $2 ORDER BY id DESC LIMIT $4"""
+    return await tx.fetch(sql, before_id, since, data_since, limit)
+
+
+async def dismiss(tx: Transaction, reject_id: int) -> bool:
+    return bool(await tx.fetch("DELETE FROM outbox_rejects WHERE id = $1 RETURNING id", reject_id))
+
+
+async def forget_account(tx: Transaction, account_id: str) -> None:
+    await tx.fetch("DELETE FROM outbox WHERE account = $1", account_id)
+    await tx.fetch("DELETE FROM outbox_rejects WHERE account = $1", account_id)

@@ -1,0 +1,199 @@
+"""The SQLite driver.
+
+Statements run on the event loop: each is short, and a thread would wait longer for the GIL than
+for the row. Commits and checkpoints wait for the disk, so they run in threads.
+"""
+
+import asyncio
+import fcntl
+import re
+import time
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import asynccontextmanager, contextmanager, suppress
+from functools import lru_cache
+from pathlib import Path
+from typing import Any, Self
+
+import apsw
+import msgspec
+
+from pombo.store.driver import Clock, Row, StoreError, Unavailable
+
+_CHECKPOINT_PAGES = 8000
+_OUTAGES = (apsw.FullError, apsw.IOError, apsw.BusyError, apsw.CantOpenError, apsw.ReadOnlyError)
+_WRITER_PRAGMAS = """
+    PRAGMA journal_mode = WAL;
+    PRAGMA synchronous = FULL;
+    PRAGMA fullfsync = ON;
+    PRAGMA secure_delete = ON;
+    PRAGMA cache_size = -24000;
+    PRAGMA journal_size_limit = 67108864;
+    PRAGMA temp_store = MEMORY;
+"""
+
+
+def system_clock() -> int:
+    return time.time_ns() // 1000
+
+
+@lru_cache(maxsize=512)
+def _translate(sql: str) -> str:
+    sql = re.sub(r"= ANY\((\$\d+)\)", r"IN (SELECT value FROM json_each(\1))", sql)
+    sql = re.sub(r"FOR (NO KEY )?UPDATE( SKIP LOCKED)?", "", sql)  # There is one writer.
+    return re.sub(r"\$(\d+)", r"?\1", sql)
+
+
+class _Transaction:
+    def __init__(self, connection: apsw.Connection, clock: Clock) -> None:
+        self._connection = connection
+        self.monotonic_s = time.monotonic()
+        self.now = clock()
+
+    async def fetch(self, sql: str, *parameters: Any) -> Sequence[Row]:
+        values = [msgspec.json.encode(p).decode() if type(p) is list else p for p in parameters]
+        return self._connection.execute(_translate(sql), values).fetchall()
+
+    async def fetch_each(self, sql: str, parameters: Sequence[Row]) -> Sequence[Row]:
+        if not parameters:
+            return []
+        return self._connection.executemany(_translate(sql), parameters).fetchall()
+
+    async def execute_each(self, sql: str, parameters: Sequence[Row]) -> None:
+        if parameters:
+            self._connection.executemany(_translate(sql), parameters)
+
+    async def run_script(self, sql: str) -> None:
+        self._connection.execute(sql).fetchall()
+
+    async def read_clock(self) -> None:
+        """The only lock is the writer's, and the clock was read after taking it."""
+
+
+class SqliteStore:
+    shared = False
+    column_types: Mapping[str, str] = {
+        "serial": "INTEGER PRIMARY KEY AUTOINCREMENT",
+        "id": "TEXT",
+        "bytes": "BLOB",
+        "timestamp": "TEXT",
+        "often_updated": "",
+    }
+
+    def __init__(self, path: Path, clock: Clock | None = None) -> None:
+        """Open the file for this process alone; `open` adds the errors an operator can read."""
+        self.name = str(path)
+        self._clock = clock or system_clock
+        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        self._claim = path.with_suffix(".lock").open("w")
+        try:
+            fcntl.flock(self._claim, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            path.touch(mode=0o600)
+            self._writer = self._connect(_WRITER_PRAGMAS)
+        except BaseException:
+            self._claim.close()
+            raise
+        self._writer.set_wal_hook(self._note_wal_size)  # This also turns automatic checkpoints off.
+        self._checkpointer = self._connect("PRAGMA fullfsync = ON")
+        self._readers: list[apsw.Connection] = []
+        self._threads = ThreadPoolExecutor(2, "pombo-sqlite")
+        self._writing = asyncio.Lock()
+        self._wal_pages = 0
+        self._checkpoint: asyncio.Task[None] | None = None
+
+    @classmethod
+    def open(cls, path: Path, clock: Clock | None = None) -> Self:
+        try:
+            return cls(path, clock)
+        except BlockingIOError:
+            raise StoreError(
+                f"{path} is in use by another Pombo process. Stop it, or choose another --data-dir."
+            ) from None
+        except (OSError, apsw.Error) as error:
+            raise StoreError(f"{path} cannot be opened: {error}") from None
+
+    def _connect(self, pragmas: str) -> apsw.Connection:
+        connection = apsw.Connection(self.name, statementcachesize=256)
+        connection.set_busy_timeout(2000)
+        # Without this, a query on a table with partial indexes is planned anew on each run.
+        connection.config(apsw.SQLITE_DBCONFIG_ENABLE_QPSG, 1)
+        connection.execute(pragmas).fetchall()
+        return connection
+
+    @asynccontextmanager
+    async def read(self) -> AsyncIterator[_Transaction]:
+        with _outages():
+            reader = self._readers.pop() if self._readers else self._connect("PRAGMA query_only=1")
+            try:
+                with reader:
+                    yield _Transaction(reader, self._clock)
+            finally:
+                self._readers.append(reader)
+
+    @asynccontextmanager
+    async def write(self) -> AsyncIterator[_Transaction]:
+        async with self._writing:
+            with _outages():
+                self._writer.execute("BEGIN IMMEDIATE")
+                try:
+                    changes = self._writer.total_changes()
+                    yield _Transaction(self._writer, self._clock)
+                    if self._writer.total_changes() == changes:
+                        self._writer.execute("COMMIT")
+                    else:
+                        await self._in_thread(self._writer.execute, "COMMIT")
+                except apsw.FullError:
+                    self._wal_pages = _CHECKPOINT_PAGES  # A checkpoint lets the log be reused.
+                    raise
+                finally:
+                    if self._writer.in_transaction:
+                        self._writer.execute("ROLLBACK")
+                    if self._wal_pages >= _CHECKPOINT_PAGES and self._checkpoint is None:
+                        self._checkpoint = asyncio.create_task(self._fold_wal())
+
+    migrating = write
+
+    def _note_wal_size(self, _connection: apsw.Connection, _name: str, pages: int) -> int:
+        self._wal_pages = pages
+        return apsw.SQLITE_OK
+
+    async def _fold_wal(self) -> None:
+        """Copy the log into the database beside the writer, which stops only for the last of it.
+
+        The log starts over only once all of it is copied, which constant writes would prevent.
+        """
+        fold = self._checkpointer.wal_checkpoint
+        try:
+            with suppress(*_OUTAGES):  # Writers report them, and the next commit tries again.
+                await self._in_thread(fold)
+                await self._in_thread(fold)
+                async with self._writing:
+                    await self._in_thread(fold)
+                    self._wal_pages = 0
+        finally:
+            self._checkpoint = None
+
+    async def _in_thread(self, function: Callable[..., object], *arguments: object) -> None:
+        future = asyncio.get_running_loop().run_in_executor(self._threads, function, *arguments)
+        try:
+            await asyncio.shield(future)
+        except asyncio.CancelledError:
+            await asyncio.wait([future])  # The connection is not free until the thread is done.
+            raise
+
+    async def close(self) -> None:
+        if self._checkpoint:
+            await self._checkpoint
+        async with self._writing:
+            self._threads.shutdown()
+            for connection in (*self._readers, self._checkpointer, self._writer):
+                connection.close()
+            self._claim.close()
+
+
+@contextmanager
+def _outages() -> Iterator[None]:
+    try:
+        yield
+    except _OUTAGES as error:
+        raise Unavailable(str(error)) from error
