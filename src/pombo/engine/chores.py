@@ -1,0 +1,68 @@
+"""The part of a turn that reads and ends what time has overtaken, in bounded batches."""
+
+from pombo.engine.desk import Desk
+from pombo.rules import overdue
+from pombo.rules.book import Book
+from pombo.rules.records import Lane
+from pombo.rules.times import NEVER
+from pombo.store import Transaction, queues
+
+_ROWS_A_TURN = 500
+
+Lanes = list[tuple[Book, str, Lane]]
+
+
+async def do_chores(desk: Desk) -> None:
+    tx = desk.tx
+    lanes = [(book, *each) for book in desk.books.values() for each in book.lanes.items()]
+    if tx.now >= desk.desks.leases_hold_until:
+        await _take_over_leases(tx, lanes)
+    if cut := [each for each in lanes if each[2].cuts]:
+        await _rewrite_cut(tx, cut)
+    if expiring := [each for each in lanes if each[2].pending and each[2].expires_at <= tx.now]:
+        await _expire(tx, expiring)
+
+
+def _batch(lanes: Lanes) -> int:
+    return max(10, _ROWS_A_TURN // len(lanes))
+
+
+async def _take_over_leases(tx: Transaction, lanes: Lanes) -> None:
+    lapsed = [
+        (endpoint_id, created_at)
+        for _, endpoint_id, lane in lanes
+        for created_at, lease in lane.leases.items()
+        if lease.until <= tx.now
+    ]
+    if lapsed:
+        found = await queues.read(tx, queues.SENDING, lapsed)
+        for book, endpoint_id, _ in lanes:
+            for delivery in found[endpoint_id]:
+                overdue.interrupt(book, delivery)
+
+
+async def _rewrite_cut(tx: Transaction, lanes: Lanes) -> None:
+    limit = _batch(lanes)
+    reads = [(endpoint_id, lane.cuts[0].generation, limit) for _, endpoint_id, lane in lanes]
+    found = await queues.read(tx, queues.BY_DUE, reads)
+    for book, endpoint_id, lane in lanes:
+        for delivery in found[endpoint_id]:
+            book.end(delivery, lane.cuts[0].reason)
+        if len(found[endpoint_id]) < limit:
+            del lane.cuts[0]
+
+
+async def _expire(tx: Transaction, lanes: Lanes) -> None:
+    async def read(query: str, limit: int) -> queues.Found:
+        return await queues.read(
+            tx, query, [(each, lane.generation, limit, tx.now) for _, each, lane in lanes]
+        )
+
+    limit = _batch(lanes)
+    expired = await read(queues.BY_DEADLINE_UNTIL, limit)
+    upcoming = await read(queues.BY_DEADLINE_AFTER, 1)
+    for book, endpoint_id, lane in lanes:
+        for delivery in expired[endpoint_id]:
+            overdue.expire(book, delivery)
+        if len(expired[endpoint_id]) < limit:
+            lane.expires_at = min((each.deadline for each in upcoming[endpoint_id]), default=NEVER)

@@ -1,0 +1,69 @@
+"""A write transaction, with the books of the accounts it has locked."""
+
+from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import asynccontextmanager
+from random import Random
+
+import structlog
+
+from pombo.config import Settings
+from pombo.rules import overdue
+from pombo.rules.book import Book, Changes
+from pombo.rules.records import Account
+from pombo.store import Store, Transaction, accounts
+from pombo.store import changes as change_rows
+from pombo.store.endpoints import Endpoints
+
+Watcher = Callable[[Changes], None]
+
+log = structlog.get_logger()
+
+
+class Desks:
+    """What every transaction of one node shares."""
+
+    def __init__(
+        self, settings: Settings, store: Store, endpoints: Endpoints, random: Random
+    ) -> None:
+        self.settings = settings
+        self.store = store
+        self.endpoints = endpoints
+        self.random = random
+        self.watchers: list[Watcher] = []
+        self.leases_hold_until = 0
+
+    @asynccontextmanager
+    async def open(self) -> AsyncIterator["Desk"]:
+        async with self.store.write() as tx:
+            desk = Desk(self, tx)
+            yield desk
+            await desk.write()
+        for watcher in self.watchers:
+            try:
+                watcher(desk.changes)
+            except Exception:  # The commit has happened, so it must not look as if it failed.
+                log.exception("watcher failed")
+
+
+class Desk:
+    def __init__(self, desks: Desks, tx: Transaction) -> None:
+        self.desks = desks
+        self.tx = tx
+        self.changes = Changes(tx.now)
+        self.books: dict[str, Book] = {}
+
+    async def open_books(self, locked: Sequence[Account]) -> None:
+        desks, settings = self.desks, self.desks.settings
+        self.changes.now = self.tx.now
+        endpoints = await desks.endpoints.of(self.tx, locked)
+        for account, own in zip(locked, endpoints, strict=True):
+            policy = settings.all_policies[account.policy]
+            self.books[account.id] = Book(
+                account, own, policy, settings.retention.bodies_us, self.changes, desks.random
+            )
+
+    async def write(self) -> None:
+        for book in self.books.values():
+            overdue.close(book, self.desks.leases_hold_until)
+        await change_rows.write(self.tx, self.changes, self.desks.endpoints)
+        await accounts.save(self.tx, [book.account for book in self.books.values()])

@@ -1,0 +1,185 @@
+"""Operations on endpoints."""
+
+import secrets
+
+from msgspec import UNSET
+from msgspec.structs import asdict, replace
+
+from pombo import models
+from pombo.engine import Engine, views
+from pombo.engine.intake import choose_environment
+from pombo.engine.paging import Paging, TimedPaging
+from pombo.rules import editing, states
+from pombo.rules.headers import check_headers
+from pombo.rules.records import Account, Credentials, Endpoint
+from pombo.rules.refusal import invalid, not_found
+from pombo.rules.signatures import check_secret, new_secret
+from pombo.rules.times import parse_duration
+from pombo.rules.urls import mask_url, normalize_url
+from pombo.store import Transaction, accounts
+
+
+class EndpointQuery(TimedPaging):
+    """`since` and `until` are compared with `state_since`."""
+
+    state: models.EndpointState | None = None
+    state_reason: models.StateReason | None = None
+
+
+async def create_endpoint(
+    engine: Engine, account_id: str, new: models.NewEndpoint
+) -> models.CreatedEndpoint:
+    new = replace(new, url=normalize_url(new.url, engine.settings.network))
+    check_headers(new.headers)
+    _check_signature(engine, new.signature)
+    environment = choose_environment(engine.settings, new.environment)
+    secret = _choose_secret(new.secret)
+    async with engine.locked(account_id) as (_, book):
+        endpoint = editing.create(book, new, environment, secret)
+    return models.CreatedEndpoint(**asdict(views.endpoint(book.account, endpoint)), secret=secret)
+
+
+async def read_endpoint(
+    engine: Engine, tx: Transaction, account: Account, endpoint_id: str
+) -> Endpoint:
+    [endpoints] = await engine.endpoints.of(tx, [account])
+    if endpoint_id not in endpoints:
+        raise not_found("endpoint")
+    return endpoints[endpoint_id]
+
+
+async def get_endpoint(
+    engine: Engine, account_id: str, endpoint_id: str, whole_url: bool = True
+) -> models.Endpoint:
+    async with engine.reading(account_id) as (tx, account):
+        endpoint = await read_endpoint(engine, tx, account, endpoint_id)
+    return views.endpoint(account, endpoint, whole_url)
+
+
+async def list_endpoints(
+    engine: Engine, account_id: str, paging: Paging, whole_url: bool = True
+) -> models.Page[models.Endpoint]:
+    async with engine.reading(account_id) as (tx, account):
+        [endpoints] = await engine.endpoints.of(tx, [account])
+    before = paging.before()
+    return paging.page(
+        [each for each in reversed(endpoints.values()) if each.created_at < before],
+        lambda each: [each.created_at],
+        lambda each: views.endpoint(account, each, whole_url),
+    )
+
+
+async def list_all_endpoints(
+    engine: Engine, query: EndpointQuery, whole_url: bool = True
+) -> models.Page[models.Endpoint]:
+    async with engine.store.read() as tx:
+        rows = await engine.endpoints.page(
+            tx,
+            query.before(),
+            query.limit + 1,
+            *query.times(),
+            state=query.state,
+            state_reason=query.state_reason,
+        )
+        owners = await accounts.with_keys(tx, [endpoint.account for _, endpoint in rows])
+    return query.page(
+        rows,
+        lambda row: row[:1],
+        lambda row: views.endpoint(owners[row[1].account], row[1], whole_url),
+    )
+
+
+async def change_endpoint(
+    engine: Engine, account_id: str, endpoint_id: str, change: models.EndpointChange
+) -> models.Endpoint:
+    async with engine.locked(account_id) as (_, book):
+        before = book.endpoint(endpoint_id)
+        endpoint = editing.change(book, before, _edited(engine, before, change))
+    return views.endpoint(book.account, endpoint)
+
+
+async def count_cancelled_by(
+    engine: Engine, account_id: str, endpoint_id: str, change: models.EndpointChange
+) -> int | None:
+    """How many pending deliveries a change would cancel; None for one that never cancels."""
+    async with engine.reading(account_id) as (tx, account):
+        before = await read_endpoint(engine, tx, account, endpoint_id)
+    cancels = editing.cancels(before, _edited(engine, before, change))
+    return account.ledger.lanes[endpoint_id].pending if cancels else None
+
+
+async def remove_endpoint(engine: Engine, account_id: str, endpoint_id: str) -> None:
+    async with engine.locked(account_id) as (_, book):
+        editing.remove(book, book.endpoint(endpoint_id))
+    engine.endpoints.forget(book.account.key)
+
+
+async def activate_endpoint(engine: Engine, account_id: str, endpoint_id: str) -> models.Endpoint:
+    async with engine.locked(account_id) as (_, book):
+        endpoint = states.activate(book, book.endpoint(endpoint_id))
+    return views.endpoint(book.account, endpoint)
+
+
+async def pause_endpoint(engine: Engine, account_id: str, endpoint_id: str) -> models.Endpoint:
+    async with engine.locked(account_id) as (_, book):
+        endpoint = states.pause(book, book.endpoint(endpoint_id))
+    return views.endpoint(book.account, endpoint)
+
+
+async def reveal_secret(engine: Engine, account_id: str, endpoint_id: str) -> models.Secret:
+    async with engine.locked(account_id) as (_, book):
+        endpoint = book.endpoint(endpoint_id)
+        book.log(endpoint, "secret_revealed")
+    return models.Secret(endpoint.credentials.secret)
+
+
+async def rotate_secret(
+    engine: Engine, account_id: str, endpoint_id: str, rotation: models.Rotation
+) -> models.Secret:
+    secret = _choose_secret(rotation.secret)
+    try:
+        grace = parse_duration(rotation.grace)
+    except ValueError as error:
+        raise invalid("grace", f"{error}.") from None
+    async with engine.locked(account_id) as (_, book):
+        editing.rotate(book, book.endpoint(endpoint_id), secret, grace)
+    return models.Secret(secret)
+
+
+def _choose_secret(given: str | None) -> str:
+    if given is None:
+        return new_secret(secrets.token_bytes(32))
+    check_secret(given)
+    return given
+
+
+def _check_signature(engine: Engine, signature: models.ExtraSignature | None) -> None:
+    if signature and signature.scheme not in engine.settings.signatures:
+        raise invalid("signature.scheme", "declare it under [signatures] in the configuration.")
+
+
+def _edited(engine: Engine, before: Endpoint, change: models.EndpointChange) -> Endpoint:
+    change = _unmasked(change, before.credentials)
+    if change.url is not UNSET and change.url != before.credentials.url:
+        change.url = normalize_url(change.url, engine.settings.network)
+    if change.headers is not UNSET:
+        check_headers(change.headers)
+    if change.signature is not UNSET:
+        _check_signature(engine, change.signature)
+    return editing.edited(before, change)
+
+
+def _unmasked(change: models.EndpointChange, stored: Credentials) -> models.EndpointChange:
+    """A form, or a script, that sends back what it was shown must not overwrite it with masks."""
+    url, headers = change.url, change.headers
+    if url is not UNSET and url.strip() == mask_url(stored.url):
+        url = stored.url
+    elif url is not UNSET and f"//{models.MASK}@" in url:
+        raise invalid("url", "its credentials are masked. Give them again with the new URL.")
+    if headers is not UNSET:
+        known = {name.lower(): value for name, value in stored.headers.items()}
+        headers = {
+            name: known.get(name.lower(), value) if value == models.MASK else value
+            for name, value in headers.items()
+        }
+    return replace(change, url=url, headers=headers)

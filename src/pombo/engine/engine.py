@@ -1,0 +1,123 @@
+"""One running node."""
+
+import asyncio
+from collections.abc import AsyncIterator, Coroutine
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from random import Random
+from typing import Any, Self
+
+from pombo.config import Settings
+from pombo.engine import retention, startup
+from pombo.engine.desk import Desks
+from pombo.engine.flights import Flights, Sends, attempts_that_fit
+from pombo.engine.inbox import Inbox, unavailable
+from pombo.engine.journal import log_changes
+from pombo.engine.loop import Loop
+from pombo.rules.book import Book
+from pombo.rules.dispatch import LEASE_MARGIN
+from pombo.rules.ids import checked_id
+from pombo.rules.records import Account
+from pombo.rules.refusal import not_found
+from pombo.rules.times import SECOND
+from pombo.sender import Resolver, Sender
+from pombo.store import Clock, Store, StoreError, Transaction, Unavailable, accounts
+from pombo.store.endpoints import Endpoints
+from pombo.store.vault import Vault
+
+_READY_S = 2
+
+
+class Engine:
+    def __init__(self, settings: Settings, store: Store, sender: Sends, random: Random) -> None:
+        assert settings.secret_key is not None
+        self.settings = settings
+        self.store = store
+        self.vault = Vault(settings.secret_key)
+        self.endpoints = Endpoints(self.vault)
+        self.desks = Desks(settings, store, self.endpoints, random)
+        self.inbox = Inbox()
+        self.flights = Flights(settings, sender, self.inbox)
+        self.loop = Loop(self.desks, self.inbox, self.flights)
+        self.watchers = self.desks.watchers
+        self.watchers.append(log_changes)
+        self._tasks: list[asyncio.Task[None]] = []
+
+    @classmethod
+    @asynccontextmanager
+    async def open(
+        cls,
+        settings: Settings,
+        clock: Clock | None = None,
+        resolver: Resolver | None = None,
+        sender: Sends | None = None,
+    ) -> AsyncIterator[Self]:
+        """A node that runs until the block ends, and then lets its attempts finish."""
+        async with AsyncExitStack() as stack:
+            sender = sender or _new_sender(settings, resolver)
+            stack.push_async_callback(sender.close)
+            store = await startup.open_store(settings, clock)
+            stack.push_async_callback(store.close)
+            engine = cls(settings, store, sender, Random())
+            await startup.prepare(store, settings, engine.vault)
+            stack.push_async_callback(engine._stop)
+            engine.own(engine.loop.run())
+            if settings.role != "api":
+                engine.own(retention.run(engine))
+            yield engine
+
+    def own(self, work: Coroutine[Any, Any, None]) -> None:
+        """Run this for as long as the node does."""
+        self._tasks.append(asyncio.create_task(work))
+
+    async def is_ready(self) -> bool:
+        """Whether a publish can be expected to succeed."""
+        try:
+            async with asyncio.timeout(_READY_S), self.store.read():
+                return not (self.inbox.closed or self.loop.in_outage)
+        except (Unavailable, TimeoutError):
+            return False
+
+    def stop_sending(self) -> None:
+        self.flights.room.max_attempts = 0
+
+    async def _stop(self) -> None:
+        self.stop_sending()
+        self.inbox.closed = True
+        longest = max(policy.timeout for policy in self.settings.all_policies.values())
+        # Past its lease a result is of no use, so there is no point in waiting longer.
+        with suppress(TimeoutError):
+            async with asyncio.timeout((longest + LEASE_MARGIN) / SECOND):
+                while not self.loop.idle:
+                    await asyncio.sleep(0.01)
+        tasks = [*self._tasks, *self.flights.tasks, *self.loop.lone_turns.values()]
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
+        self.inbox.refuse_all(unavailable("This node is shutting down."))
+
+    @asynccontextmanager
+    async def locked(self, account_id: str) -> AsyncIterator[tuple[Transaction, Book]]:
+        """Change one account under its lock. A refusal inside the block undoes everything."""
+        checked_id("account", account_id)
+        async with self.desks.open() as desk:
+            await desk.open_books(await accounts.lock(desk.tx, account_id))
+            if not desk.books:
+                raise not_found("account")
+            yield desk.tx, desk.books[account_id]
+        self.loop.note(desk)
+
+    @asynccontextmanager
+    async def reading(self, account_id: str) -> AsyncIterator[tuple[Transaction, Account]]:
+        checked_id("account", account_id)
+        async with self.store.read() as tx:
+            account = await accounts.get(tx, account_id)
+            if account is None:
+                raise not_found("account")
+            yield tx, account
+
+
+def _new_sender(settings: Settings, resolver: Resolver | None) -> Sender:
+    try:
+        return Sender(settings.network, max_idle=attempts_that_fit(), resolver=resolver)
+    except OSError as error:
+        raise StoreError(f"network.ca_file: {settings.network.ca_file}: {error}") from None

@@ -1,0 +1,75 @@
+"""The attempts that this process has in flight."""
+
+import asyncio
+import resource
+from typing import Protocol
+
+from pombo.config import Settings
+from pombo.engine.inbox import Finished, Inbox
+from pombo.rules.dispatch import LEASE_MARGIN, Start
+from pombo.rules.outcome import Outcome
+from pombo.rules.publishing import TEST_TYPE
+from pombo.rules.records import Delivery
+from pombo.rules.room import Room
+from pombo.rules.times import SECOND
+from pombo.sender import Request
+
+_MAX_ATTEMPTS = 8192  # About 270 MiB of TLS connections.
+_MAX_BYTES = 128 * 1024 * 1024
+_OWN_FILES = 64
+# An attempt gives up this long before its lease ends, to leave time for recording it.
+_RECORDING = SECOND
+
+
+class Sends(Protocol):
+    async def send(self, request: Request) -> Outcome: ...
+
+    async def close(self) -> None: ...
+
+
+def attempts_that_fit() -> int:
+    """A third of the open-file limit. Idle connections get as much, and the API's the rest."""
+    limit, _ = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if limit == resource.RLIM_INFINITY:
+        return _MAX_ATTEMPTS
+    return max(1, min(_MAX_ATTEMPTS, (limit - _OWN_FILES) // 3))
+
+
+class Flights:
+    def __init__(self, settings: Settings, sender: Sends, inbox: Inbox) -> None:
+        self.room = Room(0 if settings.role == "api" else attempts_that_fit(), _MAX_BYTES)
+        self.tasks: set[asyncio.Task[None]] = set()
+        self._schemes = settings.signatures
+        self._sender = sender
+        self._inbox = inbox
+
+    def launch(self, start: Start, body: bytes, monotonic_s: float) -> None:
+        """Send a committed attempt. `monotonic_s` is when its book's `now` was read."""
+        book, endpoint, delivery = start.book, start.endpoint, start.delivery
+        policy, credentials, test = book.policy, endpoint.credentials, delivery.trigger == "test"
+        extra = credentials.signature
+        scheme = self._schemes.get(extra.scheme) if extra else None
+        challenge = test and delivery.event_type == TEST_TYPE and policy.challenge
+        request = Request(
+            url=credentials.url,
+            headers=credentials.headers | {"pombo-test": "true"} if test else credentials.headers,
+            secrets=credentials.live_secrets(book.now),
+            event_id=delivery.event_id,
+            body=body,
+            timestamp_s=book.now // SECOND,
+            timeout_s=policy.timeout / SECOND,
+            lease_ends=monotonic_s + (policy.timeout + LEASE_MARGIN - _RECORDING) / SECOND,
+            max_response_bytes=policy.max_response_bytes,
+            oversized_fails=policy.oversized_response == "retry",
+            challenge=challenge and endpoint.challenge,
+            extra_signature=(scheme, extra.key) if scheme and extra else None,
+        )
+        task = asyncio.create_task(self._fly(book.account.id, delivery, request))
+        self.tasks.add(task)
+        task.add_done_callback(self.tasks.discard)
+
+    async def _fly(self, account_id: str, delivery: Delivery, request: Request) -> None:
+        try:
+            self._inbox.finish(Finished(account_id, delivery, await self._sender.send(request)))
+        finally:
+            self.room.release(delivery.size)

@@ -1,0 +1,126 @@
+"""What waits for the next turn: publishes and finished attempts."""
+
+import asyncio
+from collections import deque
+from collections.abc import Container
+
+from msgspec import Struct
+
+from pombo.rules.outcome import Outcome
+from pombo.rules.publishing import Publication
+from pombo.rules.records import Delivery, Event
+from pombo.rules.refusal import Refusal
+
+# A turn this size takes some 10 ms, which is how long it can keep any other account waiting.
+TURN_EVENTS = 256
+TURN_BYTES = 8 * 1024 * 1024
+_TURN_RESULTS = 512
+_MAX_WAITING = 20_000
+
+
+class Accepted(Struct, gc=False):
+    event: Event
+    deliveries: list[Delivery] | None  # None if an earlier turn made them.
+    is_new: bool
+
+
+Answer = Accepted | Refusal
+
+
+class Waiting(Struct):
+    publication: Publication
+    answer: asyncio.Future[Answer]
+    in_doubt: bool = False  # It was in a turn that failed, perhaps only after committing.
+
+    def tell(self, answer: Answer) -> None:
+        if not self.answer.done():
+            self.answer.set_result(answer)
+
+
+class Finished(Struct, gc=False):
+    account_id: str
+    delivery: Delivery
+    outcome: Outcome
+
+
+class Inputs(Struct):
+    finished: list[Finished] = []
+    waiting: list[Waiting] = []
+
+    def account_ids(self) -> set[str]:
+        return {each.account_id for each in self.finished} | {
+            each.publication.account_id for each in self.waiting
+        }
+
+    def of(self, account_ids: Container[str]) -> "Inputs":
+        return Inputs(
+            [each for each in self.finished if each.account_id in account_ids],
+            [each for each in self.waiting if each.publication.account_id in account_ids],
+        )
+
+
+def unavailable(why: str) -> Refusal:
+    return Refusal("unavailable", f"{why} Try again shortly.", retry_after_s=1)
+
+
+class Inbox:
+    def __init__(self) -> None:
+        self.stirred = asyncio.Event()
+        self.closed = False
+        self._finished: deque[Finished] = deque()
+        self._queues: dict[str, deque[Waiting]] = {}
+        self._count = 0
+
+    def __bool__(self) -> bool:
+        return bool(self._finished or self._queues)
+
+    def admit(self, account_id: str | None) -> None:
+        """Refuse a request for which there is no room. None stands for a batch."""
+        if self.closed:
+            raise unavailable("This node is shutting down.")
+        # The second half is kept for accounts with nothing waiting, so a flood cannot fill it.
+        crowding = account_id is None or account_id in self._queues
+        if self._count >= (_MAX_WAITING // 2 if crowding else _MAX_WAITING):
+            raise unavailable("More events are waiting to be stored than this node can hold.")
+
+    def publish(self, publication: Publication) -> asyncio.Future[Answer]:
+        waiting = Waiting(publication, asyncio.get_running_loop().create_future())
+        self._queues.setdefault(publication.account_id, deque()).append(waiting)
+        self._count += 1
+        self.stirred.set()
+        return waiting.answer
+
+    def finish(self, finished: Finished) -> None:
+        self._finished.append(finished)
+        self.stirred.set()
+
+    def take(self, but_not: Container[str]) -> Inputs:
+        """A turn's worth, from the accounts in rotation."""
+        taken = Inputs()
+        for _ in range(min(len(self._finished), _TURN_RESULTS)):
+            finished = self._finished.popleft()
+            (self._finished if finished.account_id in but_not else taken.finished).append(finished)
+        size = 0
+        rotation = deque(account_id for account_id in self._queues if account_id not in but_not)
+        while rotation and len(taken.waiting) < TURN_EVENTS and size < TURN_BYTES:
+            account_id = rotation.popleft()
+            queue = self._queues.pop(account_id)
+            taken.waiting.append(waiting := queue.popleft())
+            size += len(waiting.publication.data)
+            if queue:
+                self._queues[account_id] = queue
+                rotation.append(account_id)
+        self._count -= len(taken.waiting)
+        return taken
+
+    def put_back(self, inputs: Inputs) -> None:
+        self._finished.extendleft(reversed(inputs.finished))
+        for waiting in reversed(inputs.waiting):
+            self._queues.setdefault(waiting.publication.account_id, deque()).appendleft(waiting)
+        self._count += len(inputs.waiting)
+
+    def refuse_all(self, refusal: Refusal) -> None:
+        for queue in self._queues.values():
+            for waiting in queue:
+                waiting.tell(refusal)
+        self._queues, self._count = {}, 0

@@ -1,0 +1,102 @@
+"""Checking events before a turn, and accepting them in it."""
+
+import time
+from collections.abc import Sequence
+from datetime import UTC, datetime
+
+import msgspec
+
+from pombo.config import Settings
+from pombo.engine.desk import Desk, Desks
+from pombo.engine.inbox import Accepted, Answer
+from pombo.models import BatchEvent, NewEvent
+from pombo.rules import envelopes, publishing
+from pombo.rules.ids import checked_id, new_event_id
+from pombo.rules.publishing import Publication
+from pombo.rules.refusal import Refusal, invalid, not_found
+from pombo.rules.times import from_datetime
+from pombo.store import events
+from pombo.store.outbox import Entry
+
+_TIMES = range(*(from_datetime(end.replace(tzinfo=UTC)) for end in (datetime.min, datetime.max)))  # noqa: DTZ901
+
+
+def choose_environment(settings: Settings, name: str | None) -> str:
+    if name is not None and name not in settings.environments:
+        raise invalid("environment", f"use one of {', '.join(settings.environments)}.")
+    return name or settings.environments[0]
+
+
+def check(desks: Desks, account_id: str, new: NewEvent) -> Publication:
+    """Everything that could refuse an event and needs no lock, so that no turn fails over it."""
+    data = bytes(new.data)
+    envelopes.check_data(data)
+    occurred_at = None if new.occurred_at is None else from_datetime(new.occurred_at)
+    if occurred_at is not None and occurred_at not in _TIMES:
+        raise invalid("occurred_at", "in UTC it must fall in the years 1 to 9999.")
+    return Publication(
+        # The id is fixed now, so that the event can be looked for after a commit with no answer.
+        id=new_event_id(time.time_ns() // 1000, desks.random),
+        account_id=checked_id("account", account_id),
+        type=new.type,
+        environment=choose_environment(desks.settings, new.environment),
+        data=data,
+        occurred_at=occurred_at,
+        idempotency_key=new.idempotency_key,
+    )
+
+
+def check_entry(desks: Desks, entry: Entry) -> Publication:
+    """An outbox row, held to the same rules as a request."""
+    if entry.data is None:
+        raise envelopes.too_large()
+    try:
+        data = msgspec.json.decode(entry.data, type=msgspec.Raw)
+    except (msgspec.DecodeError, RecursionError) as error:
+        raise invalid("data", f"it is not JSON that can be read ({error}).") from None
+    try:
+        occurred_at = entry.occurred_at and datetime.fromisoformat(entry.occurred_at)
+    except ValueError:
+        raise invalid("occurred_at", "it must fall in the years 1 to 9999.") from None
+    fields = msgspec.structs.asdict(entry) | {"data": data, "occurred_at": occurred_at}
+    del fields["id"]
+    try:
+        return check(desks, entry.account, msgspec.convert(fields, BatchEvent))
+    except msgspec.ValidationError as error:
+        raise Refusal.of_input(error) from None
+
+
+async def accept(
+    desk: Desk, publications: Sequence[Publication], in_doubt: list[str]
+) -> list[Answer]:
+    """One answer for each publication. An account with no open book does not exist."""
+    tx, books = desk.tx, desk.books
+    keys = {
+        (books[each.account_id].account.key, each.idempotency_key)
+        for each in publications
+        if each.idempotency_key and each.account_id in books
+    }
+    keyed = await events.with_keys(tx, list(keys))
+    kept_since = desk.desks.settings.retention.history_since(tx.now)
+    await events.free_keys(tx, [event.id for event in keyed if event.created_at < kept_since])
+    first = {(e.account, e.idempotency_key): e for e in keyed if e.created_at >= kept_since}
+    committed = {e.id: e for e in await events.with_ids(tx, in_doubt)} if in_doubt else {}
+
+    def answer(publication: Publication) -> Answer:
+        book = books.get(publication.account_id)
+        if book is None:
+            return not_found("account")
+        if publication.id in committed:
+            return Accepted(committed[publication.id], None, is_new=True)
+        key = book.account.key, publication.idempotency_key
+        if key in first:
+            if first[key].digest == publication.digest():
+                return Accepted(first[key], None, is_new=False)
+            detail = "`idempotency_key`: it was used with another type, environment or data."
+            return Refusal("idempotency_conflict", detail)
+        event, deliveries = publishing.publish(book, publication)
+        if publication.idempotency_key:
+            first[key] = event
+        return Accepted(event, deliveries, is_new=True)
+
+    return list(map(answer, publications))

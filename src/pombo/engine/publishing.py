@@ -1,0 +1,96 @@
+"""Operations that make events: publishing, and testing an endpoint."""
+
+import asyncio
+from collections.abc import Sequence
+
+from pombo import models
+from pombo.engine import Engine, history, intake, views
+from pombo.engine.inbox import Accepted, Answer, unavailable
+from pombo.rules import publishing
+from pombo.rules.dispatch import LEASE_MARGIN
+from pombo.rules.records import Delivery
+from pombo.rules.refusal import Refusal
+from pombo.rules.times import SECOND
+from pombo.store import deliveries
+
+_FIRST_POLL_S = 0.005
+_LAST_POLL_S = 0.1
+
+
+async def publish(
+    engine: Engine, account_id: str, new: models.NewEvent
+) -> tuple[models.Published, bool]:
+    """The event, once it is on disk, and whether it is new rather than a repeat."""
+    engine.inbox.admit(account_id)
+    answer = await engine.inbox.publish(intake.check(engine.desks, account_id, new))
+    if isinstance(answer, Refusal):
+        raise answer.copy()
+    return await _view(engine, account_id, answer), answer.is_new
+
+
+async def publish_batch(
+    engine: Engine, batch: Sequence[models.BatchEvent | Refusal]
+) -> list[models.Published | Refusal]:
+    """Each event stands or falls alone. One that could not be read comes as its refusal."""
+    engine.inbox.admit(None)
+    queued: list[tuple[str, asyncio.Future[Answer]] | Refusal] = []
+    for new in batch:
+        if isinstance(new, Refusal):
+            queued.append(new)
+            continue
+        try:
+            publication = intake.check(engine.desks, new.account, new)
+            queued.append((new.account, engine.inbox.publish(publication)))
+        except Refusal as refusal:
+            queued.append(refusal)
+
+    results: list[models.Published | Refusal] = []
+    for each in queued:
+        if isinstance(each, Refusal):
+            results.append(each)
+        elif isinstance(answer := await each[1], Refusal):
+            results.append(answer)
+        else:
+            results.append(await _view(engine, each[0], answer))
+    refusals = [each for each in results if isinstance(each, Refusal)]
+    if len(refusals) == len(results) and (outages := [r for r in refusals if r.status == 503]):
+        raise outages[0].copy()
+    return results
+
+
+async def _view(engine: Engine, account_id: str, accepted: Accepted) -> models.Published:
+    if accepted.deliveries is not None:
+        return views.published(accepted.event, accepted.deliveries)
+    async with engine.reading(account_id) as (tx, account):
+        return views.published(
+            accepted.event, await history.deliveries_of(tx, account, accepted.event)
+        )
+
+
+async def send_test(
+    engine: Engine, account_id: str, endpoint_id: str, example: tuple[str, bytes] | None = None
+) -> models.DeliveryDetail:
+    """Send a test, or an example (its type and data), from whichever node is free; wait for it."""
+    async with engine.locked(account_id) as (_, book):
+        test = publishing.queue_test(book, book.endpoint(endpoint_id), example)
+    clock = asyncio.get_running_loop().time
+    too_late = clock() + (test.deadline - book.now) / SECOND
+    given_up = too_late + (book.policy.timeout + 3 * LEASE_MARGIN) / SECOND
+    pause_s = _FIRST_POLL_S
+    while clock() < given_up:
+        await asyncio.sleep(pause_s)
+        pause_s = min(pause_s * 1.5, _LAST_POLL_S)
+        detail = await history.get_delivery(engine, account_id, test.id)
+        if detail.state not in ("pending", "sending"):
+            return detail
+        if detail.state == "pending" and clock() >= too_late:
+            await _expire(engine, account_id, test)
+    raise unavailable("No worker reported the result of the test.")
+
+
+async def _expire(engine: Engine, account_id: str, test: Delivery) -> None:
+    """A turn would do this, unless every worker is full or down."""
+    async with engine.locked(account_id) as (tx, book):
+        stored = await deliveries.get(tx, test.event_id, test.ordinal)
+        if stored and stored.state == "pending":
+            book.end(stored, "expired")

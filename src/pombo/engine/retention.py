@@ -1,0 +1,78 @@
+"""Deleting what is past its time. Reads already treat it as gone."""
+
+import asyncio
+from typing import TYPE_CHECKING
+
+import structlog
+
+from pombo.engine.inbox import TURN_BYTES
+from pombo.rules.book import apply_cuts
+from pombo.rules.refusal import Refusal
+from pombo.rules.times import SECOND
+from pombo.store import Unavailable, deliveries, events, purging
+
+if TYPE_CHECKING:
+    from pombo.engine import Engine
+
+# Larger than a turn, so that deleting keeps up with publishing when the two alternate.
+_BATCH = 400
+_PAUSE_S = 1.0
+# A resend that found a body in reach has this long to commit before the body can go.
+_LAG = 10 * SECOND
+
+log = structlog.get_logger()
+
+
+async def run(engine: "Engine") -> None:
+    while True:
+        more = False
+        try:
+            more = await purge(engine)
+        except Unavailable:
+            pass  # The turn loop reports outages.
+        except Exception:
+            log.exception("retention failed")
+        await asyncio.sleep(0 if more else _PAUSE_S)
+
+
+async def purge(engine: "Engine") -> bool:
+    """Delete one batch of each kind, and say whether there may be more."""
+    retention, store = engine.settings.retention, engine.store
+    async with store.write() as tx:
+        lagged = tx.now - (_LAG if store.shared else 0)
+        bodies_before = retention.bodies_since(lagged)
+        history_before = retention.history_since(lagged)
+        old, more = await purging.claim_bodies(tx, bodies_before, _BATCH, TURN_BYTES)
+        unfinished = await purging.unfinished(tx, old)
+        erased = [event_id for event_id in old if event_id not in unfinished]
+        await events.erase_bodies(tx, erased)
+        more = more and bool(erased)
+
+        old = await purging.claim_events(tx, history_before, _BATCH)
+        unfinished |= await purging.unfinished(tx, old)
+        deleted = [event_id for event_id in old if event_id not in unfinished]
+        await purging.delete_events(tx, deleted)
+
+        counts = [len(deleted), await purging.erase_rejected_data(tx, bodies_before, _BATCH)]
+        for table in purging.AGEING:
+            counts.append(await purging.delete_aged(tx, table, history_before, _BATCH))
+    async with store.write() as tx:
+        more |= await purging.delete_from_deleted_account(tx, _BATCH)
+    return await _expire(engine, unfinished) or more or max(counts) >= _BATCH // 2
+
+
+async def _expire(engine: "Engine", unfinished: dict[str, str]) -> bool:
+    """End deliveries whose deadline was set when retention was longer than it is now."""
+    ended = False
+    for account_id in set(unfinished.values()):
+        event_ids = [event_id for event_id, owner in unfinished.items() if owner == account_id]
+        try:
+            async with engine.locked(account_id) as (tx, book):
+                for delivery in await deliveries.of_events(tx, event_ids):
+                    lane = book.lanes.get(delivery.endpoint_id)
+                    if lane and apply_cuts(delivery, lane).state == "pending":
+                        book.end_pending(delivery, "expired")
+                        ended = True
+        except Refusal:
+            continue  # The account has been deleted meanwhile.
+    return ended
