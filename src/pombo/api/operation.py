@@ -1,0 +1,78 @@
+"""How a route is declared. The handlers, the checks and the OpenAPI document all follow from it."""
+
+from collections.abc import Awaitable, Callable
+from typing import Any, Generic, TypeVar
+
+from msgspec import Struct
+
+from pombo.engine import Engine
+from pombo.models import MAX_DATA_BYTES, Scope
+
+ACCOUNT = "/v1/accounts/{account}"
+ENDPOINT = ACCOUNT + "/endpoints/{id}"
+
+T = TypeVar("T")
+
+
+class Call(Struct, Generic[T]):
+    """A request that has passed its key's and its input's checks."""
+
+    engine: Engine
+    scope: Scope
+    path: dict[str, str]
+    headers: dict[bytes, bytes]
+    input: T
+
+    @property
+    def account(self) -> str:
+        return self.path["account"]
+
+    @property
+    def id(self) -> str:
+        return self.path["id"]
+
+    @property
+    def is_admin(self) -> bool:
+        return self.scope == "admin"
+
+
+class Reply(Struct):
+    """For a handler whose status depends on what happened."""
+
+    status: int
+    content: Any
+
+
+Handler = Callable[[Call[Any]], Awaitable[Any]]
+
+
+class Operation(Struct, kw_only=True):
+    method: str
+    path: str
+    handler: Handler
+    answer: Any = None
+    statuses: tuple[int, ...] = (200,)
+    refusals: tuple[int, ...] = ()  # Beyond those that any route can give.
+    body: Any = None
+    decode_as: Any = None  # If the handler reads the body less strictly than it is documented.
+    query: Any = None
+    headers: tuple[str, ...] = ()
+    max_bytes: int = MAX_DATA_BYTES
+    scope: Scope = "admin"  # The least that a key needs. An admin key can do everything.
+
+
+class Routes(list[Operation]):
+    def __init__(self, tag: str) -> None:
+        self.tag = tag
+
+    def add(self, method: str, path: str, answer: Any, **more: Any) -> Callable[[Handler], Handler]:
+        """Declare a route. The handler's name is its id, and its docstring its summary."""
+
+        def declare(handler: Handler) -> Handler:
+            usual: dict[str, Any] = {"statuses": (204,)} if answer is None else {}
+            self.append(
+                Operation(method=method, path=path, handler=handler, answer=answer, **usual | more)
+            )
+            return handler
+
+        return declare

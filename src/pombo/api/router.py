@@ -1,0 +1,81 @@
+"""Serving /v1: find the operation, check the key and the input, call the handler."""
+
+import re
+from collections.abc import Sequence
+
+import structlog
+from starlette.requests import ClientDisconnect
+from starlette.routing import compile_path
+from starlette.types import Receive, Scope, Send
+
+from pombo.api import wire
+from pombo.api.operation import Call, Operation, Reply
+from pombo.engine import Engine, keys
+from pombo.engine.inbox import unavailable
+from pombo.rules.refusal import Refusal
+from pombo.store import Unavailable
+
+log = structlog.get_logger()
+
+
+class Router:
+    """A bare ASGI app, because a framework's layers would be a fifth of the cost of a publish."""
+
+    def __init__(self, engine: Engine, operations: Sequence[Operation]) -> None:
+        self._engine = engine
+        self._memory = wire.Memory()
+        self._paths: dict[re.Pattern[str], dict[str, Operation]] = {}
+        for operation in operations:
+            pattern = re.compile(compile_path(operation.path)[0].pattern.rstrip("$"))
+            self._paths.setdefault(pattern, {})[operation.method] = operation
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        try:
+            await self._serve(scope, receive, send)
+        except Refusal as refusal:
+            await wire.refuse(send, refusal)
+        except Unavailable:
+            await wire.refuse(send, unavailable("The database is unavailable."))
+        except ClientDisconnect:
+            pass
+        except Exception:
+            log.exception("request failed", method=scope["method"])
+            await wire.refuse(send, Refusal("internal_error", "Something failed. See Pombo's log."))
+
+    def _find(self, path: str) -> tuple[dict[str, Operation], dict[str, str]]:
+        for pattern, methods in self._paths.items():
+            if match := pattern.fullmatch(path):
+                return methods, match.groupdict()
+        raise Refusal("not_found", "No such route. /docs lists them.")
+
+    async def _serve(self, scope: Scope, receive: Receive, send: Send) -> None:
+        headers = dict(scope["headers"])
+        scheme, _, key = headers.get(b"authorization", b"").partition(b" ")
+        granted = await keys.scope_of(
+            self._engine, key.strip() if scheme.lower() == b"bearer" else b""
+        )
+        methods, path = self._find(scope["path"])
+        operation = methods.get(scope["method"])
+        if operation is None:
+            allowed = ", ".join(methods)
+            refusal = Refusal("method_not_allowed", f"This route takes {allowed}.")
+            return await wire.refuse(send, refusal, (b"allow", allowed.encode()))
+        if granted not in ("admin", operation.scope):
+            raise Refusal("forbidden", f"This route needs a key with the scope {operation.scope}.")
+
+        size = wire.body_size(headers, operation.max_bytes) if operation.body else 0
+        self._memory.hold(size)
+        try:
+            given = None
+            if operation.body:
+                body = await wire.read_body(receive, operation.max_bytes)
+                given = wire.decode_body(body, operation.decode_as or operation.body)
+            elif operation.query:
+                given = wire.decode_query(scope["query_string"], operation.query)
+            result = await operation.handler(Call(self._engine, granted, path, headers, given))
+        finally:
+            self._memory.held -= size
+        if isinstance(result, Reply):
+            await wire.answer(send, result.status, result.content)
+        else:
+            await wire.answer(send, operation.statuses[0], result)

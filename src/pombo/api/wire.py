@@ -1,0 +1,119 @@
+"""Reading a request's input and writing its answer, straight on ASGI."""
+
+from collections.abc import Callable
+from functools import cache
+from http import HTTPStatus
+from typing import Any
+from urllib.parse import parse_qsl
+
+import msgspec
+from starlette.requests import ClientDisconnect
+from starlette.types import Receive, Send
+
+from pombo.engine.inbox import unavailable
+from pombo.models import Problem
+from pombo.rules.refusal import Refusal
+
+_MAX_HELD_BYTES = 64 * 1024 * 1024
+_MAX_SMALL_BYTES = 64 * 1024
+_JSON = (b"content-type", b"application/json")
+_PROBLEM = (b"content-type", b"application/problem+json")
+_encode = msgspec.json.Encoder().encode
+
+
+class Memory:
+    """The bytes of request bodies that the process holds, from reading them until answering."""
+
+    def __init__(self) -> None:
+        self.held = 0
+
+    def hold(self, size: int) -> None:
+        # The last quarter is kept for small requests, so that large ones cannot shut them out.
+        limit = _MAX_HELD_BYTES if size <= _MAX_SMALL_BYTES else _MAX_HELD_BYTES * 3 // 4
+        if self.held + size > limit:
+            raise unavailable("This node is holding as many requests as it can.")
+        self.held += size
+
+
+def body_size(headers: dict[bytes, bytes], max_bytes: int) -> int:
+    """The most that a body can turn out to be. One announced as too large is never read."""
+    if b"transfer-encoding" in headers:
+        return max_bytes
+    size = int(headers.get(b"content-length", 0))
+    if size > max_bytes:
+        raise _too_large(max_bytes)
+    return size
+
+
+async def read_body(receive: Receive, max_bytes: int) -> bytes:
+    chunks, size = [], 0
+    while True:
+        message = await receive()
+        if message["type"] != "http.request":
+            raise ClientDisconnect
+        chunks.append(message["body"])
+        size += len(message["body"])
+        if size > max_bytes:
+            raise _too_large(max_bytes)
+        if not message.get("more_body"):
+            return b"".join(chunks)
+
+
+def _too_large(max_bytes: int) -> Refusal:
+    return Refusal("too_large", f"This request can be {max_bytes // 2**20} MiB at most.")
+
+
+@cache
+def _decoder(kind: Any) -> Callable[[Any], Any]:
+    return msgspec.json.Decoder(kind).decode
+
+
+def decode_body(body: bytes | msgspec.Raw, kind: Any) -> Any:
+    try:
+        return _decoder(kind)(body or b"{}")
+    except msgspec.ValidationError as error:
+        raise Refusal.of_input(error) from None
+    except msgspec.DecodeError as error:
+        detail = f"The body is not valid JSON (no NaN, lone surrogates or BOM): {error}."
+    except UnicodeDecodeError:
+        detail = "The body is not valid UTF-8."
+    except RecursionError:
+        detail = "The body is nested too deeply; 200 levels always pass."
+    raise Refusal("invalid_request", detail)
+
+
+def decode_query(query: bytes, kind: Any) -> Any:
+    fields = dict(parse_qsl(query.decode("latin-1"), keep_blank_values=True))
+    for name in fields.keys() & {"since", "until"}:
+        fields[name] = fields[name].replace(" ", "+")  # An offset's unescaped plus sign.
+    try:
+        return msgspec.convert(fields, kind, strict=False)
+    except msgspec.ValidationError as error:
+        raise Refusal.of_input(error) from None
+
+
+def problem(refusal: Refusal) -> Problem:
+    return Problem(HTTPStatus(refusal.status).phrase, refusal.status, refusal.code, refusal.detail)
+
+
+async def answer(send: Send, status: int, content: Any) -> None:
+    if content is None:
+        await _send(send, status, b"", [])
+    else:
+        await _send(send, status, _encode(content), [_JSON])
+
+
+async def refuse(send: Send, refusal: Refusal, *more: tuple[bytes, bytes]) -> None:
+    headers = [_PROBLEM, *more]
+    if refusal.retry_after_s is not None:
+        headers.append((b"retry-after", b"%d" % refusal.retry_after_s))
+    if refusal.status == 401:
+        headers.append((b"www-authenticate", b"Bearer"))
+    await _send(send, refusal.status, _encode(problem(refusal)), headers)
+
+
+async def _send(send: Send, status: int, body: bytes, headers: list[tuple[bytes, bytes]]) -> None:
+    if body:
+        headers.append((b"content-length", b"%d" % len(body)))
+    await send({"type": "http.response.start", "status": status, "headers": headers})
+    await send({"type": "http.response.body", "body": body})
