@@ -115,7 +115,14 @@ def test_beside_a_server_without_dev_it_says_what_to_do(account):
 
 
 @pytest.mark.parametrize(
-    "flags", [["--secret", "abc"], ["--delay", "soon"], ["--delay", "-1"], ["--status", "99"]]
+    "flags",
+    [
+        ["--secret", "abc"],
+        ["--delay", "soon"],
+        ["--delay", "-1"],
+        ["--status", "99"],
+        ["--public-url", "h.test"],
+    ],
 )
 def test_a_bad_flag_is_named(flags):
     result = CliRunner().invoke(main, ["listen", *flags])

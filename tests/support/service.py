@@ -37,8 +37,8 @@ class Exited(Exception):
 class Process:
     """Any `pombo` command, with its stdout and stderr collected in `lines`."""
 
-    def __init__(self, *arguments, env=None, cwd=None, open_files=None):
-        command = [sys.executable, "-m", "pombo", *map(str, arguments)]
+    def __init__(self, *arguments, env=None, cwd=None, open_files=None, module="pombo"):
+        command = [sys.executable, "-m", module, *map(str, arguments)]
         if open_files:
             command = ["sh", "-c", f'ulimit {open_files} && exec "$@"', "sh", *command]
         inherited = {k: v for k, v in os.environ.items() if not k.startswith("POMBO_")}

@@ -8,6 +8,7 @@ from pombo.cli.connection import connect, connection_options
 from pombo.cli.text import printable
 from pombo.rules.refusal import Refusal
 from pombo.rules.signatures import check_secret, new_secret
+from pombo.rules.targets import parse_target
 from pombo.rules.times import SECOND, parse_duration
 
 
@@ -23,11 +24,23 @@ def _secret(text: str) -> str:
     return text.strip()
 
 
+def _url(text: str) -> str:
+    target = parse_target(text.strip())
+    return target.url(target.credentials)
+
+
 @click.command()
 @click.option("--account", help="Register with the server, as an endpoint of this account.")
-@click.option("--host", default="127.0.0.1", show_default=True, metavar="ADDRESS")
 @click.option(
-    "--port", type=click.IntRange(0, 65535), default=8041, show_default=True, metavar="PORT"
+    "--host", default="127.0.0.1", show_default=True, metavar="ADDRESS", help="Where to listen."
+)
+@click.option(
+    "--port",
+    type=click.IntRange(0, 65535),
+    default=8041,
+    show_default=True,
+    metavar="PORT",
+    help="0 takes any.",
 )
 @click.option(
     "--secret",
@@ -45,7 +58,9 @@ def _secret(text: str) -> str:
     help="Answer with this status, to see how Pombo reacts.",
 )
 @click.option("--delay", type=_seconds, default="0", metavar="TIME", help="Answer late: 3, 500ms.")
-@click.option("--public-url", metavar="URL", help="Register this URL, such as a tunnel's.")
+@click.option(
+    "--public-url", type=_url, metavar="URL", help="Register this URL, such as a tunnel's."
+)
 @connection_options
 def listen(
     account: str | None,

@@ -18,7 +18,7 @@ from pombo.cli.inbox import Inbox
 from pombo.cli.text import printable
 from pombo.client import Pombo, PomboError
 from pombo.receiver import Webhook
-from pombo.rules.targets import parse_target
+from pombo.rules.urls import mask_url, origin
 from pombo.server.http import local_url, serving
 from pombo.server.logs import configure_logs
 from pombo.server.process import stop_on_signals
@@ -111,10 +111,9 @@ def _pretty(body: bytes) -> Text:
 
 def _register(pombo: Pombo, account: str, url: str, secret: str | None) -> tuple[str, str]:
     """The endpoint's id and secret. One left by an earlier run is taken over, with its retries."""
-    target = parse_target(url)
     pombo.put_account(account)
     for endpoint in pombo.list_endpoints(account):
-        if endpoint.url == target.url(target.credentials):
+        if endpoint.url == mask_url(url):
             current = pombo.get_secret(account, endpoint.id).secret
             if secret not in (None, current):
                 raise click.ClickException(f"{endpoint.id} has this URL and another secret.")
@@ -125,7 +124,7 @@ def _register(pombo: Pombo, account: str, url: str, secret: str | None) -> tuple
         if error.code not in ("insecure_url", "unsafe_address"):
             raise
         raise click.ClickException(
-            f"The server does not send to {target.origin}. Start it with `pombo serve --dev`, "
+            f"The server does not send to {origin(url)}. Start it with `pombo serve --dev`, "
             "or give the HTTPS address of a tunnel as --public-url."
         ) from None
     return created.id, created.secret

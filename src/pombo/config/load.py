@@ -127,7 +127,7 @@ def _explain(message: str) -> tuple[Key, str]:
 def _source_of(key: Key, values: list[Value]) -> str:
     """The last source to set the key or, for a key left at its default, its nearest neighbour."""
     for depth in range(len(key), 0, -1):
-        for value in reversed(values):
+        for value in values[::-1]:
             if value.key[:depth] == key[:depth]:
                 return value.source
     return "the defaults"

@@ -20,7 +20,9 @@ def on_terminal() -> bool:
 def configure_logs(level: int = logging.INFO) -> None:
     rendering: list[Processor]
     if on_terminal():
-        console = structlog.dev.ConsoleRenderer(colors=not os.environ.get("NO_COLOR"))
+        console = structlog.dev.ConsoleRenderer(
+            colors=not os.environ.get("NO_COLOR"), sort_keys=False, pad_level=False, pad_event_to=16
+        )
         rendering = [structlog.processors.TimeStamper("%H:%M:%S", utc=False), _escape, console]
     else:
         rendering = [structlog.processors.TimeStamper("iso"), structlog.processors.JSONRenderer()]
@@ -65,7 +67,7 @@ def _escape(_: object, __: str, fields: EventDict) -> EventDict:
             fields[name] = indent("\n".join(map(_spelled_out, value.split("\n"))), "    ")
         elif isinstance(value, str):
             fields[name] = _spelled_out(value)
-    return fields
+    return {name: value for name, value in fields.items() if value is not None}
 
 
 def _spelled_out(text: str) -> str:

@@ -88,6 +88,8 @@ async def _enrol(pombo: AsyncPombo, receiver: Receiver, board: Board) -> None:
         receiver.url,
         description=receiver.name,
         secret=receiver.secret,
+        # Each event for the dead one takes four lines, which would crowd out the others.
+        event_types=None if receiver.alive else ["order.created"],
         verified=not receiver.alive,  # It could pass no test, so it is taken on trust.
     )
     board.show_endpoint(endpoint)
