@@ -1,11 +1,14 @@
 """Runs the code samples of README.md and docs/ against a real server.
 
-A page's `python` blocks are one script and its `sh` blocks another. Each runs in an empty
-directory, against a fresh `pombo serve --dev`. Every `toml` block must load as a configuration.
-Two comments can stand on the line before a block:
+A page's `python` blocks are one script and its `sh` blocks another. They run in the order they
+begin, in an empty directory, against one fresh `pombo serve --dev`. Every `toml` block must load as
+a configuration. Two comments can stand on the line before a block:
 
     <!-- not run: REASON -->   the block is left out
     <!-- file: NAME -->        the block is written to that file; pombo.toml configures the server
+
+http://127.0.0.1:8040 stands for the server, and http://127.0.0.1:9000 for a receiver that answers
+200. Nothing is run of a page whose samples name another host, install, or never end.
 """
 
 import os
@@ -30,6 +33,11 @@ _BLOCK = re.compile(
     r"(?:<!-- *(?P<mark>not run|file): *(?P<note>[^\n]+?) *-->\s*?)?"
     r"^(?P<indent> *)```(?P<language>\w*)[^\n]*\n(?P<code>.*?)^ *```",
     re.M | re.S,
+)
+_UNFIT = re.compile(
+    r"\b(https?|postgres(ql)?)://(?!127\.0\.0\.1:(8040|9000)\b)\S+"
+    r"|^(\S*pip install|apt-get|docker|git clone|make|npm|pombo (serve|listen|tail))\b",
+    re.M,
 )
 
 
@@ -63,12 +71,11 @@ def script_of(page, language):
     return script
 
 
-SCRIPTS = [
-    pytest.param(page, language, id=f"{page.name}-{language}")
-    for page in PAGES
-    for language in RUNNERS
-    if script_of(page, language)
-]
+def scripts_of(page):
+    run = [block.language for block in blocks_of(page) if not block.file]
+    return {language: script_of(page, language) for language in run if language in RUNNERS}
+
+
 CONFIGURATIONS = [
     pytest.param(block.code, id=f"{page.name}-{block.line}")
     for page in PAGES
@@ -77,8 +84,11 @@ CONFIGURATIONS = [
 ]
 
 
-@pytest.mark.parametrize(("page", "language"), SCRIPTS)
-def test_a_pages_samples_run(page, language, tmp_path):
+@pytest.mark.parametrize("page", list(filter(scripts_of, PAGES)), ids=lambda page: page.name)
+def test_a_pages_samples_run(page, tmp_path):
+    for block in blocks_of(page):
+        if (block.file or block.language in RUNNERS) and (unfit := _UNFIT.search(block.code)):
+            pytest.fail(f"{page.name}:{block.line} has {unfit[0]}; mark it <!-- not run: WHY -->")
     files = {block.file: block.code for block in blocks_of(page) if block.file}
     config, data_dir = files.get("pombo.toml"), tmp_path / "pombo-data"
     with Service("--dev", config=config, data_dir=data_dir) as service, stub() as receiver:
@@ -97,16 +107,17 @@ def test_a_pages_samples_run(page, language, tmp_path):
             "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
             "no_proxy": "127.0.0.1,localhost",
         }
-        done = subprocess.run(
-            [*RUNNERS[language], localised(script_of(page, language))],
-            cwd=tmp_path,
-            env=env,
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            text=True,
-            timeout=180,
-        )
-    assert done.returncode == 0, done.stdout[-2000:] + done.stderr
+        for language, script in scripts_of(page).items():
+            done = subprocess.run(
+                [*RUNNERS[language], localised(script)],
+                cwd=tmp_path,
+                env=env,
+                stdin=subprocess.DEVNULL,
+                capture_output=True,
+                text=True,
+                timeout=180,
+            )
+            assert done.returncode == 0, done.stdout[-1000:] + done.stderr
 
 
 @pytest.mark.parametrize("code", CONFIGURATIONS)
