@@ -1,0 +1,26 @@
+"""`world` runs a test once on each database. A module overrides `world_options` to configure it.
+
+`@pytest.mark.parametrize("database", ["sqlite"], indirect=True)` keeps a test to one database.
+"""
+
+import pytest
+
+from tests.support.world import World
+
+
+@pytest.fixture(params=["sqlite"])
+def database(request):
+    """The value for the `database` setting."""
+    return None if request.param == "sqlite" else request.getfixturevalue("postgres_url")
+
+
+@pytest.fixture
+def world_options():
+    return {}
+
+
+@pytest.fixture
+async def world(tmp_path, database, world_options):
+    async with World(tmp_path, database, **world_options) as world:
+        yield world
+        await world.check()
