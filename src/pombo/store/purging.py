@@ -3,7 +3,7 @@
 Each batch is claimed with SKIP LOCKED, so nodes that purge together never wait for each other.
 """
 
-from pombo.store import events
+from pombo.store import events, passes
 from pombo.store.driver import Transaction
 
 # Tables whose rows simply go when they are old: their key, and the column that gives their age.
@@ -11,6 +11,8 @@ AGEING = {
     "endpoint_log": ("endpoint_id, created_at", "created_at"),
     "hours": ("endpoint_id, starts_at", "starts_at"),
     "outbox_rejects": ("id", "rejected_at"),
+    "passes": ("digest", "expires_at"),
+    "totals": ("starts_at, name", "starts_at"),
     "endpoints": ("key", "removed_at"),
 }
 
@@ -84,5 +86,6 @@ async def delete_from_deleted_account(tx: Transaction, limit: int) -> bool:
         owned = "SELECT id FROM endpoints WHERE account = $1"
         await tx.fetch(f"DELETE FROM {table} WHERE endpoint_id IN ({owned})", key)
     await tx.fetch("DELETE FROM endpoints WHERE account = $1", key)
+    await passes.revoke(tx, key)
     await tx.fetch("DELETE FROM accounts WHERE key = $1", key)
     return True

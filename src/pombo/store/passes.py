@@ -1,0 +1,37 @@
+"""Sign-in links and sessions. Both are passes: a token's digest, and what its holder may do."""
+
+from msgspec import Struct
+from msgspec.structs import astuple
+
+from pombo.models import Locale
+from pombo.store.columns import columns, insert
+from pombo.store.driver import Transaction
+
+
+class Grant(Struct, frozen=True):
+    account: int | None = None  # An account's key, which is never used again. None: the console.
+    environment: str | None = None
+    read_only: bool = False
+    locale: Locale | None = None
+
+
+_INSERT = insert("passes", ("digest", "expires_at", *Grant.__struct_fields__))
+_LIVE = "FROM passes WHERE digest = $1 AND expires_at > $2"
+
+
+async def add(tx: Transaction, digest: str, expires_at: int, grant: Grant) -> None:
+    await tx.fetch(_INSERT, digest, expires_at, *astuple(grant))
+
+
+async def get(tx: Transaction, digest: str) -> Grant | None:
+    rows = await tx.fetch(f"SELECT {columns(Grant)} {_LIVE}", digest, tx.now)
+    return Grant(*rows[0]) if rows else None
+
+
+async def take(tx: Transaction, digest: str) -> bool:
+    """Of several transactions that take one pass, only one is told that it did."""
+    return bool(await tx.fetch(f"DELETE {_LIVE} RETURNING 1", digest, tx.now))
+
+
+async def revoke(tx: Transaction, account_key: int) -> None:
+    await tx.fetch("DELETE FROM passes WHERE account = $1", account_key)
