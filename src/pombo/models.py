@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import Annotated, Any, Generic, Literal, TypeVar
 
-from msgspec import UNSET, Meta, Raw, Struct, UnsetType
+from msgspec import UNSET, Meta, Raw, Struct, UnsetType, field
 
 MAX_DATA_BYTES = 1024 * 1024
 MAX_BATCH_BYTES = 10 * 1024 * 1024
@@ -151,10 +151,14 @@ class NewKey(Input):
     scope: Scope
 
 
+def _null() -> Raw:
+    return Raw(b"null")  # As a plain default, msgspec could not put it in the OpenAPI document.
+
+
 class EventTypeChange(Input):
     description: Description = ""
-    example: Raw = Raw(b"null")
-    schema: Raw = Raw(b"null")
+    example: Raw = field(default_factory=_null)
+    schema: Raw = field(default_factory=_null)
     enforce: bool = False
 
 

@@ -9,12 +9,20 @@ from starlette.responses import JSONResponse, Response
 from starlette.routing import BaseRoute, Route
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from pombo.api import accounts, deliveries, endpoints, events, openapi, portal
+from pombo.api import accounts, catalogue, deliveries, endpoints, events, keys, openapi, portal
 from pombo.api.router import Router
 from pombo.engine import Engine
 
 # Paths are tried in this order, so publishing comes first.
-GROUPS = [events.routes, accounts.routes, endpoints.routes, deliveries.routes, portal.routes]
+GROUPS = [
+    events.routes,
+    accounts.routes,
+    endpoints.routes,
+    deliveries.routes,
+    catalogue.routes,
+    keys.routes,
+    portal.routes,
+]
 
 
 def create_app(engine: Engine, extra_routes: Sequence[BaseRoute] = ()) -> ASGIApp:

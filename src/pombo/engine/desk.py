@@ -7,6 +7,7 @@ from random import Random
 import structlog
 
 from pombo.config import Settings
+from pombo.engine.mirror import Mirror
 from pombo.rules import overdue
 from pombo.rules.book import Book, Changes
 from pombo.rules.records import Account
@@ -29,12 +30,13 @@ class Desks:
         self.store = store
         self.endpoints = endpoints
         self.random = random
+        self.mirror = Mirror(store)
         self.watchers: list[Watcher] = []
         self.leases_hold_until = 0
 
     @asynccontextmanager
-    async def open(self) -> AsyncIterator["Desk"]:
-        async with self.store.write() as tx:
+    async def open(self, urgent: bool = False) -> AsyncIterator["Desk"]:
+        async with self.store.write(urgent) as tx:
             desk = Desk(self, tx)
             yield desk
             await desk.write()

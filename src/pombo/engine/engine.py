@@ -58,9 +58,10 @@ class Engine:
             store = await startup.open_store(settings, clock)
             stack.push_async_callback(store.close)
             engine = cls(settings, store, sender, Random())
-            await startup.prepare(store, settings, engine.vault)
+            await startup.prepare(store, settings, engine.vault, engine.desks.mirror)
             stack.push_async_callback(engine._stop)
             engine.own(engine.loop.run())
+            engine.own(engine.desks.mirror.follow())
             if settings.role != "api":
                 engine.own(retention.run(engine))
             yield engine

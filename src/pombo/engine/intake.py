@@ -9,8 +9,8 @@ import msgspec
 from pombo.config import Settings
 from pombo.engine.desk import Desk, Desks
 from pombo.engine.inbox import Accepted, Answer
-from pombo.models import BatchEvent, NewEvent
-from pombo.rules import envelopes, publishing
+from pombo.models import NOTICES_ACCOUNT, BatchEvent, NewEvent
+from pombo.rules import envelopes, notices, publishing
 from pombo.rules.ids import checked_id, new_event_id
 from pombo.rules.publishing import Publication
 from pombo.rules.refusal import Refusal, invalid, not_found
@@ -29,6 +29,15 @@ def choose_environment(settings: Settings, name: str | None) -> str:
 
 def check(desks: Desks, account_id: str, new: NewEvent) -> Publication:
     """Everything that could refuse an event and needs no lock, so that no turn fails over it."""
+    if account_id == NOTICES_ACCOUNT:
+        raise invalid("account", "it is reserved for Pombo's own notices. Publish to another.")
+    publication = _publication(desks, account_id, new)
+    if schema := desks.mirror.schemas.get(new.type):
+        schema.check("data", envelopes.parse(publication.data))
+    return publication
+
+
+def _publication(desks: Desks, account_id: str, new: NewEvent) -> Publication:
     data = bytes(new.data)
     envelopes.check_data(data)
     occurred_at = None if new.occurred_at is None else from_datetime(new.occurred_at)
@@ -61,9 +70,12 @@ def check_entry(desks: Desks, entry: Entry) -> Publication:
     fields = msgspec.structs.asdict(entry) | {"data": data, "occurred_at": occurred_at}
     del fields["id"]
     try:
-        return check(desks, entry.account, msgspec.convert(fields, BatchEvent))
+        new = msgspec.convert(fields, BatchEvent)
     except msgspec.ValidationError as error:
         raise Refusal.of_input(error) from None
+    if new.account == NOTICES_ACCOUNT and new.type in notices.TYPES:
+        return _publication(desks, new.account, new)  # The catalogue is for the platform's events.
+    return check(desks, new.account, new)
 
 
 async def accept(

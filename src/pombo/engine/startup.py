@@ -6,6 +6,7 @@ from pathlib import Path
 import msgspec
 
 from pombo.config import Settings
+from pombo.engine.mirror import Mirror
 from pombo.store import Clock, Store, StoreError, Unavailable, accounts
 from pombo.store.migrate import get_fact, migrate, set_fact
 from pombo.store.sqlite import SqliteStore
@@ -13,13 +14,18 @@ from pombo.store.vault import Vault
 
 
 async def open_store(settings: Settings, clock: Clock | None = None) -> Store:
-    return SqliteStore.open(Path(settings.data_dir) / "pombo.db", clock)
+    if settings.database is None:
+        return SqliteStore.open(Path(settings.data_dir) / "pombo.db", clock)
+    from pombo.store.postgres import PostgresStore  # SQLite's users need not wait for it to load.
+
+    return await PostgresStore.open(settings.database, clock)
 
 
-async def prepare(store: Store, settings: Settings, vault: Vault) -> None:
+async def prepare(store: Store, settings: Settings, vault: Vault, mirror: Mirror) -> None:
     try:
         await migrate(store)
         await _check(store, settings, vault)
+        await mirror.refresh()
     except Unavailable as error:
         raise StoreError(f"{store.name} is unavailable: {error}") from None
 

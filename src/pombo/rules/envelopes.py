@@ -22,18 +22,18 @@ def too_large() -> Refusal:
     return Refusal("too_large", "`data`: an event's data can be 1 MiB at most.")
 
 
-def check_data(data: bytes) -> None:
+def check_data(data: bytes, field: str = "data") -> None:
     """Refuse one JSON value that a receiver's parser, or a filter, could not read."""
     if len(data) > MAX_DATA_BYTES:
         raise too_large()
     try:
         parse(b"".join((b"[" * _HEADROOM, data, b"]" * _HEADROOM)))
     except RecursionError:
-        raise invalid("data", "it is nested too deeply; 200 levels always pass.") from None
+        raise invalid(field, "it is nested too deeply; 200 levels always pass.") from None
     except UnicodeDecodeError:
-        raise invalid("data", "it is not valid UTF-8.") from None
+        raise invalid(field, "it is not valid UTF-8.") from None
     except msgspec.MsgspecError as error:
-        raise invalid("data", f"{str(error).partition(' - at ')[0]}.") from None
+        raise invalid(field, f"{str(error).partition(' - at ')[0]}.") from None
 
 
 def wrap(event: Event, data: bytes) -> bytes:

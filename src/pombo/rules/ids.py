@@ -10,6 +10,8 @@ _FORMS = {
     "account": re.compile(r"[A-Za-z0-9._:@+|-]{1,200}"),
     "endpoint": re.compile(r"ep_[0-9a-f]{20}"),
     "event": re.compile(r"evt_[0-9a-f]{28}"),
+    "event type": re.compile(r"[A-Za-z0-9._:/-]{1,200}"),
+    "key": re.compile(r"key_[0-9a-f]{20}"),
     "delivery": re.compile(r"dlv_[0-9a-f]{28}(0|[1-9a-f][0-9a-f]{0,14})"),
 }
 

@@ -1,12 +1,18 @@
 """What the platform is told about its customers' webhooks, and how seldom."""
 
-from typing import Any
+from typing import Any, get_args
 
-from pombo.models import NOTICES_ACCOUNT
+from pombo.models import NOTICES_ACCOUNT, EndpointState
 from pombo.rules.book import Book
 from pombo.rules.records import Delivery, Endpoint
 from pombo.rules.times import HOUR, next_midnight
 
+TYPES = {
+    *(f"endpoint.{state}" for state in get_args(EndpointState)),
+    "delivery.exhausted",
+    "account.backlog_reached",
+    "account.quota_reached",
+}
 _STATE_NOTICES_AN_HOUR = 10
 
 
