@@ -43,7 +43,7 @@ def test_receivers_keep_verifying_as_they_did(run, pombo, account, receiver, lin
 
 
 def test_an_import_keeps_states_and_is_safe_to_repeat(run, pombo, account, line):
-    lines = [line("1", account_name="New"), line("2", state="paused"), line("3", state="disabled")]
+    lines = [line("1", account_name="New"), line("2", state="PAUSED "), line("3", state="disabled")]
     run("endpoints", "import", "-", input="\n".join(lines[:2]))
     [again] = run.json("endpoints", "import", "-", input="\n".join(lines))
     assert [again[k] for k in ("accounts_created", "endpoints_created", "already_there")] == [
@@ -96,4 +96,5 @@ def test_a_dry_run_changes_nothing_and_names_the_lines_that_the_import_does(
 def test_a_wrong_key_stops_the_import_at_once(run, line):
     text = f"{line('1')}\n{line('2')}"
     result = run("endpoints", "import", "-", "--api-key", "wrong", input=text, exits=1)
-    assert "Stopped at line 1" in result.stderr and "line 2" not in result.stderr
+    assert "Stopped in lines 1 to 2" in result.stderr
+    assert result.stderr.count("unauthorized") == 1

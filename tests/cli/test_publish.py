@@ -63,6 +63,10 @@ def test_large_events_are_spread_over_batches(run, account):
     assert run.json("publish", "--file", "-", input=text) == [{"published": 12, "bad_lines": 0}]
 
 
+def test_an_empty_file_is_pointed_out(run):
+    assert "empty" in run("publish", "--file", "-", input=b"").stderr
+
+
 def test_a_stop_midway_says_which_lines_are_in_doubt(run, account):
     result = run("publish", "--file", "-", "--api-key", "wrong", input=line(account), exits=1)
     assert "Lines 1 to 1 were not confirmed" in result.stderr

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, BinaryIO
+from collections import Counter
+from itertools import islice
+from typing import TYPE_CHECKING, Any, BinaryIO, get_args
 
 import click
 from msgspec import UNSET, UnsetType
@@ -10,8 +12,9 @@ from msgspec import UNSET, UnsetType
 from pombo.cli.lines import Lines
 from pombo.cli.options import config_option, dry_run_option, remote, settings_from
 from pombo.cli.output import Output, warn
+from pombo.cli.parallel import by_account
 from pombo.client import PomboError
-from pombo.models import AccountId, Envelope, Label, NewEndpoint
+from pombo.models import AccountId, EndpointState, Envelope, Label, NewEndpoint
 from pombo.rules.addresses import Network
 from pombo.rules.headers import check_headers
 from pombo.rules.refusal import Refusal, invalid
@@ -22,6 +25,7 @@ if TYPE_CHECKING:
     from pombo.client import Pombo
     from pombo.config import Settings
 
+_CHUNK_LINES = 200
 _ANY_NETWORK = Network(allow=("0.0.0.0/0", "::/0"), allow_http=True)
 
 
@@ -31,9 +35,16 @@ class EndpointLine(NewEndpoint, kw_only=True):
     account: AccountId
     external_id: Label
     verified: bool = True
+    state: Any = None  # Databases often export it in capitals.
     account_name: Label | UnsetType | None = UNSET
     policy: Label | UnsetType = UNSET
     envelope: Envelope | UnsetType = UNSET
+
+    def __post_init__(self) -> None:
+        if self.state is not None:
+            self.state = str(self.state).strip().lower()
+            if self.state not in get_args(EndpointState):
+                raise ValueError(f"`state`: use one of {', '.join(get_args(EndpointState))}")
 
 
 @click.command("import")
@@ -54,26 +65,31 @@ def import_endpoints(
     """
     lines = Lines(file, EndpointLine, "Checking" if dry_run else "Importing")
     work = _Import(pombo, settings_from(config) if config else None, dry_run)
-    for number, line in lines:
+    created: Counter[bool] = Counter()
+    unread = iter(lines)
+    while chunk := list(islice(unread, _CHUNK_LINES)):
         try:
-            work.take(number, line)
-        except (Refusal, PomboError) as error:
-            if error.status not in (404, 409, 413, 422):
-                warn(f"Stopped at line {number}. Run the import again to carry on.")
-                raise
-            lines.refuse(number, f"{error.detail} ({error.code})")
+            results = list(by_account(chunk, lambda item: item[1].account, lambda i: work.take(*i)))
+        except PomboError:
+            warn(f"Stopped in lines {chunk[0][0]} to {chunk[-1][0]}. Run it again to carry on.")
+            raise
+        for (number, _), result in sorted(results, key=lambda each: each[0][0]):
+            if isinstance(result, bool):
+                created[result] += 1
+            else:
+                lines.refuse(number, f"{result.detail} ({result.code})")
     if dry_run and not config:
         warn("Give --config to also check HTTPS, addresses, names from it and endpoint limits.")
     summary = {
-        "accounts_created": work.accounts_created,
-        "endpoints_created": work.endpoints_created,
-        "already_there": work.already_there,
+        "accounts_created": len(work.new_accounts),
+        "endpoints_created": created[True],
+        "already_there": created[False],
         "bad_lines": lines.bad,
     }
     out.line(
         summary | {"dry_run": dry_run},
-        f"{'Would create' if dry_run else 'Created'} accounts: {work.accounts_created:,}, "
-        f"endpoints: {work.endpoints_created:,}. Already there: {work.already_there:,}. "
+        f"{'Would create' if dry_run else 'Created'} accounts: {len(work.new_accounts):,}, "
+        f"endpoints: {created[True]:,}. Already there: {created[False]:,}. "
         f"Bad lines: {lines.bad:,}.",
     )
     if lines.bad:
@@ -92,9 +108,10 @@ class _Import:
         self._pombo, self._settings, self._dry_run = pombo, settings, dry_run
         self._accounts: dict[str, _Account] = {}
         self._first_lines: dict[tuple[str, str], int] = {}
-        self.accounts_created = self.endpoints_created = self.already_there = 0
+        self.new_accounts: set[str] = set()
 
-    def take(self, number: int, line: EndpointLine) -> None:
+    def take(self, number: int, line: EndpointLine) -> bool:
+        """Whether the endpoint is new. Threads may take lines of different accounts at once."""
         first = self._first_lines.setdefault((line.account, line.external_id), number)
         if first != number:
             raise invalid("external_id", f"line {first} has the same one. Give each its own.")
@@ -103,14 +120,13 @@ class _Import:
         account = self._accounts.get(line.account) or self._find(line) or self._create(line)
         self._accounts[line.account] = account
         if line.external_id in account.external_ids:
-            self.already_there += 1
-            return
+            return False
         if not self._dry_run:
             fields = {name: getattr(line, name) for name in NewEndpoint.__struct_fields__}
             self._pombo.create_endpoint(line.account, **fields)
         elif self._settings:
             _take_place(line, account, self._settings)
-        self.endpoints_created += 1
+        return True
 
     def _find(self, line: EndpointLine) -> _Account | None:
         try:
@@ -129,7 +145,7 @@ class _Import:
             self._pombo.put_account(
                 line.account, name=line.account_name, policy=line.policy, envelope=line.envelope
             )
-        self.accounts_created += 1
+        self.new_accounts.add(line.account)
         return _Account(line.policy)
 
 

@@ -11,8 +11,10 @@ from msgspec import Struct
 
 from pombo.cli.options import choice, dry_run_option, recovery_options, remote, time_options
 from pombo.cli.output import Output, progress, warn
+from pombo.cli.parallel import by_account
 from pombo.client import PomboError
 from pombo.models import Endpoint, EndpointState, StateReason
+from pombo.rules.refusal import Refusal
 
 if TYPE_CHECKING:
     from pombo.client import Pombo
@@ -50,18 +52,16 @@ class _Sweep:
             for rounds_left in reversed(range(_ROUNDS)):
                 time.sleep(wait_s)
                 turn, waiting, wait_s = waiting, [], 0
-                for endpoint in turn:
-                    try:
-                        yield action(endpoint)
-                    except PomboError as error:
-                        if error.status in (None, 401, 403):
-                            raise
-                        if error.code == "rate_limited" and rounds_left:
-                            waiting.append(endpoint)
-                            wait_s = max(wait_s, error.retry_after_s or 1)
-                            continue
+                for endpoint, result in by_account(turn, lambda each: each.account, action):
+                    if not isinstance(result, Refusal | PomboError):
+                        yield result
+                    elif result.code == "rate_limited" and rounds_left:
+                        waiting.append(endpoint)
+                        wait_s = max(wait_s, result.retry_after_s or 1)
+                        continue
+                    else:
                         self.failed += 1
-                        warn(f"{endpoint.account} {endpoint.id}: {error}")
+                        warn(f"{endpoint.account} {endpoint.id}: {result.detail} ({result.code})")
                     advance(1)
 
 
@@ -88,7 +88,7 @@ def activate(pombo: Pombo, out: Output, reasons: list[str], dry_run: bool, **tim
             if endpoint.state == "disabled":
                 test = pombo.test_endpoint(endpoint.account, endpoint.id)
                 if test.state != "delivered":
-                    raise PomboError(test.reason or test.state, "It failed its test.", 200)
+                    raise Refusal("test_required", f"Its test failed as {test.reason}.")
             pombo.activate_endpoint(endpoint.account, endpoint.id)
         return _Activated(endpoint.account, endpoint.id, endpoint.state, endpoint.state_reason)
 

@@ -30,14 +30,17 @@ class Lines(Generic[T]):
         warn(f"line {number}: {why}")
 
     def __iter__(self) -> Iterator[tuple[int, T]]:
+        number = 0
         for number, line in enumerate(self._read(), 1):
             try:
                 if len(line) > MAX_LINE:
-                    raise ValueError("It is too long: an event's data can be 1 MiB at most.")
+                    raise ValueError("It is too long. A line has room for 1 MiB of data.")
                 if not line.isspace():
                     yield number, self._decode(line)
             except ValueError as error:
                 self.refuse(number, str(error))
+        if not number:
+            warn("The file is empty.")
 
     def _read(self) -> Iterator[str]:
         # Bytes that are not UTF-8 are let through here, so that they spoil only their own line.
@@ -70,4 +73,5 @@ class Lines(Generic[T]):
         except msgspec.ValidationError as error:
             raise ValueError(f"{error}.") from None
         except msgspec.DecodeError as error:
-            raise ValueError(f"{error}. Each line must be one whole JSON object.") from None
+            rule = "Each line must be one whole JSON object, with no NaN, Infinity or comment."
+            raise ValueError(f"{error}. {rule}") from None
