@@ -7,8 +7,10 @@ import pytest
 
 from tests.support.world import World
 
+pytest_plugins = ["tests.support.postgres"]
 
-@pytest.fixture(params=["sqlite"])
+
+@pytest.fixture(params=["sqlite", "postgres"])
 def database(request):
     """The value for the `database` setting."""
     return None if request.param == "sqlite" else request.getfixturevalue("postgres_url")

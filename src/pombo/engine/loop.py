@@ -161,7 +161,7 @@ class Loop:
 
     async def _hold_leases(self) -> None:
         """After an outage other nodes hold results too: give them time before taking over."""
-        async with self._desks.store.read() as tx:
+        async with self._desks.store.write(urgent=True) as tx:
             self._desks.leases_hold_until = tx.now + LEASE_MARGIN
         self._holding_leases = False
 

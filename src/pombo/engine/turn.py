@@ -49,7 +49,7 @@ class Turn:
 
     async def run(self) -> Desk:
         try:
-            async with self._desks.open() as desk:
+            async with self._desks.open(urgent=not self.alone) as desk:
                 await self._lock(desk)
                 for each in self.inputs.finished:
                     if book := desk.books.get(each.account_id):

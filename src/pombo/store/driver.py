@@ -45,8 +45,11 @@ class Store(Protocol):
     def read(self) -> AbstractAsyncContextManager[Transaction]:
         """One consistent view, which takes no locks."""
 
-    def write(self) -> AbstractAsyncContextManager[Transaction]:
-        """Commits durably on leaving, or rolls back on an exception."""
+    def write(self, urgent: bool = False) -> AbstractAsyncContextManager[Transaction]:
+        """Commits durably on leaving, or rolls back on an exception.
+
+        `urgent` is for the turn loop, which must not queue for a connection.
+        """
 
     def migrating(self) -> AbstractAsyncContextManager[Transaction]:
         """A write with no time limit, which one node holds at a time."""

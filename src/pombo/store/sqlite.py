@@ -78,6 +78,7 @@ class SqliteStore:
         "bytes": "BLOB",
         "timestamp": "TEXT",
         "often_updated": "",
+        "queue": "",
     }
 
     def __init__(self, path: Path, clock: Clock | None = None) -> None:
@@ -131,7 +132,7 @@ class SqliteStore:
                 self._readers.append(reader)
 
     @asynccontextmanager
-    async def write(self) -> AsyncIterator[_Transaction]:
+    async def write(self, urgent: bool = False) -> AsyncIterator[_Transaction]:
         async with self._writing:
             with _outages():
                 self._writer.execute("BEGIN IMMEDIATE")

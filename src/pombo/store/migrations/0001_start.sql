@@ -103,7 +103,7 @@ CREATE TABLE deliveries (
     slots_used INTEGER NOT NULL,
     interruptions INTEGER NOT NULL,
     PRIMARY KEY (event_id, ordinal)
-);
+) $queue;
 -- A list of all states merges five reads of one of these, which spares two more indexes.
 CREATE INDEX deliveries_by_state ON deliveries (endpoint_id, state, created_at);
 CREATE INDEX deliveries_by_type ON deliveries (endpoint_id, event_type, state, created_at);

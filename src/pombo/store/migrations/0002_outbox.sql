@@ -7,7 +7,7 @@ CREATE TABLE outbox (
     environment TEXT,
     occurred_at $timestamp,
     idempotency_key TEXT
-);
+) $queue;
 
 CREATE TABLE outbox_rejects (
     id BIGINT PRIMARY KEY,

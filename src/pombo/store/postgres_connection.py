@@ -1,0 +1,151 @@
+"""One connection to PostgreSQL, direct or through a pooler, and the transaction it is in."""
+
+import asyncio
+import time
+from collections.abc import Sequence
+from typing import Any, Self
+
+import asyncpg
+from asyncpg.prepared_stmt import PreparedStatement
+
+from pombo.store.driver import Clock, Row, Unavailable
+
+SETTINGS = {
+    "search_path": "pombo",
+    "DateStyle": "ISO",
+    "TimeZone": "UTC",
+    # Every query is written for an index. A plan made while a table was new or empty would
+    # otherwise go on scanning it, and a queue's statistics are always out of date.
+    "enable_seqscan": "off",
+    "enable_bitmapscan": "off",
+    "enable_hashjoin": "off",
+    "enable_mergejoin": "off",
+    "enable_sort": "off",
+    "plan_cache_mode": "force_generic_plan",
+    "jit": "off",
+    "max_parallel_workers_per_gather": "0",
+    "lock_timeout": "0",
+    "statement_timeout": "8s",
+    "idle_in_transaction_session_timeout": "30s",
+}
+# SQLSTATEs: connection, read-only, idle too long, deadlock, disk or memory, lock timeout,
+# shutdown or statement timeout, I/O.
+_OUTAGES = ("08", "25006", "25P03", "40", "53", "55P03", "57", "58")
+_BROKEN = (OSError, asyncpg.InternalClientError, asyncpg.InvalidCachedStatementError)
+_ERRORS = (*_BROKEN, asyncpg.PostgresError, asyncpg.InterfaceError)
+_MAX_STATEMENTS = 512
+_NOW = "(extract(epoch FROM clock_timestamp()) * 1000000)::bigint"
+
+
+class Connection:
+    now: int
+    monotonic_s: float
+
+    def __init__(self, raw: asyncpg.Connection, clock: Clock | None) -> None:
+        self.raw = raw
+        self.pooled = True
+        self._clock = clock
+        self._statements: dict[str, PreparedStatement] = {}
+        self._settings = "".join(f"SET LOCAL {n} = '{value}';" for n, value in SETTINGS.items())
+
+    @classmethod
+    async def open(cls, url: str, timeout_s: float, clock: Clock | None) -> Self:
+        """Connect to one host, if it takes writes."""
+        raw = None
+        try:
+            async with asyncio.timeout(timeout_s):
+                raw = await asyncpg.connect(url, statement_cache_size=0, timeout=None)
+                connection = cls(raw, clock)
+                await connection._inspect()
+        except BaseException as error:
+            if raw is not None:
+                raw.terminate()
+            if isinstance(error, (*_ERRORS, ValueError, OverflowError)):
+                raise Unavailable(str(error) or f"no answer in {timeout_s} s") from error
+            raise
+        return connection
+
+    async def _inspect(self) -> None:
+        await self.run_script("BEGIN")  # A pooler keeps to one server only within a transaction.
+        [(pid, read_only, encoding)] = await self.raw.fetch(
+            """SELECT pg_backend_pid(), current_setting('transaction_read_only') = 'on',
+            current_setting('server_encoding')"""
+        )
+        if read_only:
+            raise Unavailable("the server is a standby, or read-only")
+        if encoding != "UTF8":
+            raise Unavailable(f"its encoding is {encoding}; create it with ENCODING 'UTF8'")
+        # A pooler makes up the process id that it gives its clients.
+        self.pooled = pid != self.raw.get_server_pid()
+        if not self.pooled:
+            await self.run_script(self._settings.replace("SET LOCAL", "SET"))
+            self._settings = ""
+        await self.run_script("COMMIT")
+
+    async def begin(self, mode: str, label: str) -> None:
+        """Begin, set up and read the clock in one round trip.
+
+        A script's rows are not returned, but the server reports each new `application_name`.
+        """
+        self.monotonic_s = time.monotonic()
+        await self.run_script(
+            f"""BEGIN ISOLATION LEVEL {mode}; {self._settings}
+            SELECT set_config('application_name', '{label} ' || {_NOW}, true),
+                set_config('synchronous_commit',
+                    replace(current_setting('synchronous_commit'), 'off', 'on'), true)"""
+        )
+        reported = self.raw.get_settings().application_name
+        self.now = self._clock() if self._clock else int(reported.removeprefix(label))
+
+    async def commit(self) -> None:
+        try:
+            outcome = await self.raw.execute("COMMIT")
+        except _ERRORS as error:
+            self._report_outage(error)
+            raise
+        if outcome != "COMMIT":
+            raise RuntimeError("a transaction went on after one of its statements had failed")
+
+    async def read_clock(self) -> None:
+        self.monotonic_s = time.monotonic()
+        self.now = self._clock() if self._clock else (await self.fetch(f"SELECT {_NOW}"))[0][0]
+
+    async def fetch(self, sql: str, *parameters: Any) -> Sequence[Row]:
+        return await self._run(PreparedStatement.fetch, sql, *parameters)
+
+    async def fetch_each(self, sql: str, parameters: Sequence[Row]) -> Sequence[Row]:
+        return await self._run(PreparedStatement.fetchmany, sql, parameters) if parameters else []
+
+    async def execute_each(self, sql: str, parameters: Sequence[Row]) -> None:
+        if parameters:
+            await self._run(PreparedStatement.executemany, sql, parameters)
+
+    async def run_script(self, sql: str) -> None:
+        try:
+            await self.raw.execute(sql)
+        except _ERRORS as error:
+            self._report_outage(error)
+            raise
+
+    async def _run(self, method: Any, sql: str, *arguments: Any) -> Sequence[Row]:
+        try:
+            statement = self._statements.get(sql) or await self._prepare(sql)
+            rows: Sequence[Row] = await method(statement, *arguments)
+        except _ERRORS as error:
+            self._report_outage(error)
+            raise
+        return rows
+
+    async def _prepare(self, sql: str) -> PreparedStatement:
+        """A statement with no name is parsed again with each use, in the same round trip."""
+        if len(self._statements) >= _MAX_STATEMENTS:
+            self._statements.clear()
+        self._statements[sql] = await self.raw.prepare(sql, name="" if self.pooled else None)
+        return self._statements[sql]
+
+    def _report_outage(self, error: Exception) -> None:
+        state = getattr(error, "sqlstate", None) or ""
+        if self.raw.is_closed() or isinstance(error, _BROKEN) or state.startswith(_OUTAGES):
+            self.raw.terminate()
+            # Only the first line: the details can quote a row.
+            raise Unavailable(str(error).partition("\n")[0]) from error
