@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 ENV := .venv/.installed
 
-.PHONY: help run demo test lint format check-wheel
+.PHONY: help run demo test lint format check-wheel bench
 
 help: ## List the targets
 	@awk -F':.*## ' '/^[a-z-]+:.*## / { printf "  make %-12s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -35,3 +35,7 @@ format: $(ENV) ## Fix what ruff can
 
 check-wheel: $(ENV) ## Build the wheel, install it elsewhere and run the demo from it
 	sh .ci/check-wheel
+
+bench: $(ENV) ## Measure speed; needs nginx, its echo module and Redis. ARGS="--help" says more
+	$(BIN)/pip install --quiet --disable-pip-version-check -r benchmarks/requirements.txt
+	$(BIN)/python -m benchmarks $(ARGS)

@@ -1,0 +1,99 @@
+"""`make bench`: run workloads on Pombo, and on any running peers, and print the medians."""
+
+import json
+import os
+import resource
+import statistics
+import tempfile
+from contextlib import ExitStack
+from pathlib import Path
+
+import click
+import uvloop
+
+from benchmarks import at_scale, interfaces, systems  # noqa: F401 (they register workloads)
+from benchmarks.receiver import make_certificates, receiving
+from benchmarks.workloads import WORKLOADS
+
+_OWN = ("sqlite", "postgres", "baseline")
+_PEERS = {"svix": systems.Svix, "outpost": systems.Outpost}
+_COUNTS = ("missing", "refused")  # These are added up, where other figures take the median.
+
+
+def _peer(name):
+    """From SVIX_URL, SVIX_TOKEN, SVIX_PIDS (of all its parts) and, optionally, SVIX_DATABASE."""
+    url, token, pids, database = (
+        os.environ.get(f"{name.upper()}_{key}") for key in ("URL", "TOKEN", "PIDS", "DATABASE")
+    )
+    if not (url and token and pids):
+        raise click.UsageError(f"Set {name.upper()}_URL, _TOKEN and _PIDS.")
+    return _PEERS[name](name, url, token, [int(pid) for pid in pids.split(",")], database)
+
+
+def _start(name, workload, ca, stack):
+    if name in ("sqlite", "postgres"):
+        if workload.only not in (None, name):
+            return None
+        return stack.enter_context(systems.pombo(name, ca, name == "postgres", workload.config))
+    if not workload.peers:
+        return None
+    return stack.enter_context(systems.baseline(name, ca)) if name == "baseline" else _peer(name)
+
+
+async def _run(workload, names, certificates, rounds, seconds):
+    with tempfile.TemporaryDirectory() as scratch, ExitStack() as stack:
+        ca = make_certificates(certificates)
+        receiver = stack.enter_context(receiving(certificates, scratch))
+        running = {}
+        for name in names:
+            if system := _start(name, workload, ca, stack):
+                await systems.until_listening(system)
+                running[name] = workload(system, receiver, seconds)
+                await anext(running[name])
+        runs = {name: [] for name in running}
+        for _ in range(workload.rounds or rounds):
+            for name, figures in running.items():
+                runs[name].append(await anext(figures))
+        return runs
+
+
+def _summary(runs):
+    def figure(key):
+        values = [run[key] for run in runs]
+        if isinstance(values[0], list):
+            return [round(value) for value in values[0]]
+        value = sum(values) if key in _COUNTS else statistics.median(values)
+        return f"{value:,.0f}" if value >= 100 or key in _COUNTS else f"{value:.3g}"
+
+    return "  ".join(f"{key}={figure(key)}" for key in runs[0])
+
+
+@click.command(epilog=f"Workloads: {', '.join(WORKLOADS)}. With none, all but `large` and `soak`.")
+@click.argument("names", nargs=-1, type=click.Choice(WORKLOADS), metavar="[WORKLOAD]...")
+@click.option("--on", default=",".join(_OWN), show_default=True, help="Also: svix, outpost.")
+@click.option("--rounds", default=3, show_default=True)
+@click.option("--seconds", default=8, show_default=True, help="Of publishing, in each run.")
+@click.option("--certificates", default=".bench", type=Path, help="Where ca.pem is, or is made.")
+@click.option("--output", type=click.File("a"), help="Append every run's figures, as JSON Lines.")
+def main(names, on, rounds, seconds, certificates, output):
+    """Measure Pombo, beside its peers."""
+    _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
+    lost = 0
+    for name in names or [each for each in WORKLOADS if each not in ("large", "soak")]:
+        click.echo(f"{name}: {WORKLOADS[name].__doc__}")
+        results = uvloop.run(_run(WORKLOADS[name], on.split(","), certificates, rounds, seconds))
+        for system, runs in results.items():
+            click.echo(f"  {system:9}{_summary(runs)}")
+            lost += sum(run.get("missing", 0) for run in runs if system in ("sqlite", "postgres"))
+            if output:
+                print(
+                    json.dumps({"workload": name, "on": system, "runs": runs}),
+                    file=output,
+                    flush=True,
+                )
+    if lost:
+        raise click.ClickException(f"{lost} of Pombo's deliveries did not arrive.")
+
+
+main()

@@ -1,0 +1,236 @@
+"""The loads under which Pombo is measured.
+
+A workload sets a system up, yields once, and from then on yields the figures of one run each time
+it is asked. That lets the runs of several systems be interleaved.
+"""
+
+import asyncio
+import time
+from itertools import cycle, islice
+
+from benchmarks import usage
+from benchmarks.load import drive, send_all
+from benchmarks.measure import latency, throughput
+from benchmarks.systems import EVENT_TYPE, data_of
+
+ACCOUNTS = 1000
+KIB = data_of(1024)
+_WARM_UP_S = 2
+
+WORKLOADS = {}
+
+
+def workload(name, peers=False, rounds=None, only=None, config=""):
+    def register(function):
+        WORKLOADS[name] = function
+        function.peers, function.rounds = peers, rounds
+        function.only, function.config = only, config
+        return function
+
+    return register
+
+
+async def thousand(system, receiver, kind="ok", **endpoint):
+    return await system.add_accounts(ACCOUNTS, lambda n: [receiver.url(kind, n)], **endpoint)
+
+
+async def rates(system, receiver, seconds, requests, **options):
+    await throughput(system, receiver, requests, _WARM_UP_S, **options)
+    yield
+    while True:
+        yield await throughput(system, receiver, requests, seconds, **options)
+
+
+def rate_workload(name, **options):
+    """For a function that sets up and gives the requests to repeat, and how many copies arrive."""
+
+    def register(set_up):
+        async def run(system, receiver, seconds):
+            requests, more = await set_up(system, receiver)
+            async for figures in rates(system, receiver, seconds, requests, **more):
+                yield figures
+
+        run.__doc__ = set_up.__doc__
+        return workload(name, **options)(run)
+
+    return register
+
+
+def events(system, accounts, data=KIB):
+    return [system.event(account, data) for account in accounts]
+
+
+@rate_workload("single", peers=True)
+async def single(system, receiver):
+    """1,000 accounts, one endpoint each, 1 KiB, one event a request"""
+    return events(system, await thousand(system, receiver)), {}
+
+
+@rate_workload("batch")
+async def batch(system, receiver):
+    """The same in batches of 100"""
+    accounts = await thousand(system, receiver)
+    batches = [system.batch(accounts[n : n + 100], KIB) for n in range(0, ACCOUNTS, 100)]
+    return batches, {"connections": 4}
+
+
+@rate_workload("fan-out", peers=True)
+async def fan_out(system, receiver):
+    """Each event goes to 5 endpoints; deliveries a second"""
+    accounts = await system.add_accounts(
+        ACCOUNTS, lambda _: [receiver.url("ok", n) for n in range(5)]
+    )
+    return events(system, accounts), {"copies": 5}
+
+
+@workload("latency", peers=True)
+async def steady(system, receiver, seconds):
+    """200 events a second, from publish to arrival"""
+    requests = events(system, await thousand(system, receiver))
+    await throughput(system, receiver, requests, _WARM_UP_S)
+    yield
+    while True:
+        yield await latency(system, receiver, requests, seconds, rate=200)
+
+
+async def _beside_trouble(system, receiver, seconds, policy):
+    """500 accounts each get an event that hangs every 5 s, so they always have one in flight."""
+    named = {"policy": policy}
+    healthy = events(
+        system, await system.add_accounts(200, lambda n: [receiver.url("ok", n)], **named)
+    )
+    hanging = await system.add_accounts(500, lambda n: [receiver.url("hang", n)], **named)
+    flooding = await system.add_accounts(1, lambda n: [receiver.url("ok", n)], **named)
+    capacity = (await throughput(system, receiver, healthy, 2 * _WARM_UP_S))["per_s"]
+    yield
+
+    def trouble(accounts, rate):
+        requests = cycle(events(system, accounts))
+        return drive(system.url, requests, seconds=lead_s + measured_s, rate=rate)
+
+    async def probe():
+        await asyncio.sleep(lead_s)
+        return await latency(system, receiver, healthy, measured_s, rate=100, patience_s=15)
+
+    lead_s, measured_s = 6, max(seconds, 12)  # Long enough to see the first timeouts.
+    while True:
+        figures, *_ = await asyncio.gather(
+            probe(), trouble(hanging, 100), trouble(flooding, capacity / 2)
+        )
+        yield figures | {"flood_per_s": capacity / 2}
+
+
+@workload("isolation", peers=True, rounds=1)
+def isolation(system, receiver, seconds):
+    """Healthy accounts, while 500 others hang and one floods at half of capacity"""
+    return _beside_trouble(system, receiver, seconds, None)
+
+
+@workload("isolation-simple", rounds=1)
+def isolation_simple(system, receiver, seconds):
+    """The same under the `simple` policy"""
+    return _beside_trouble(system, receiver, seconds, "simple")
+
+
+@workload("slow-hosts", rounds=1)
+async def slow_hosts(system, receiver, seconds):
+    """5,000 endpoints on distinct host names that take 1 s each; the limits allow 5,000 a second"""
+    accounts = await system.add_accounts(
+        5000, lambda n: [receiver.url("slow", n, f"h{n}.bench.localhost")]
+    )
+    requests = events(system, accounts)
+
+    async def rounds_of_events(count):
+        receiver.new_lines()
+        began, cpu_s = time.time(), usage.cpu_s(system.pids)
+        answers = await drive(system.url, islice(cycle(requests), count * len(requests)))
+        published = [each for _, body in answers.accepted for each in system.event_ids(body)]
+        arrived = await receiver.collect(published)
+        return {
+            "per_s": len(arrived) / (max(arrived.values()) + 1 - began),  # Until its answer.
+            "cpu_us": (usage.cpu_s(system.pids) - cpu_s) / len(arrived) * 1e6,
+            "memory_mb": usage.memory_mb(system.pids),
+            "missing": len(published) - len(arrived),
+        }
+
+    await rounds_of_events(2)  # This opens the 5,000 TLS connections.
+    yield
+    while True:
+        yield await rounds_of_events(2 * seconds)
+
+
+@rate_workload("one-endpoint")
+async def one_endpoint(system, receiver):
+    """One account, one endpoint, concurrency 64"""
+    return events(system, await system.add_accounts(1, lambda n: [receiver.url()], "wide")), {}
+
+
+@workload("one-slot", rounds=1)
+async def one_slot(system, receiver, seconds):
+    """One endpoint at concurrency 1, while its account publishes flat out"""
+    requests = events(system, await system.add_accounts(1, lambda n: [receiver.url()]))
+    yield
+    receiver.new_lines()
+    answers = await drive(system.url, cycle(requests), seconds=seconds)
+    during = len(receiver.new_lines())
+    await asyncio.sleep(seconds / 2)
+    yield {
+        "published_per_s": len(answers.accepted) / seconds,
+        "per_s_during": during / seconds,
+        "per_s_after": len(receiver.new_lines()) / (seconds / 2),
+    }
+
+
+@workload("idle", rounds=1, only="sqlite")
+async def idle(system, receiver, seconds):
+    """Idle with 100,000 accounts, after a restart"""
+    await send_all(system.url, (system.account(f"a{n}", None) for n in range(100_000)))
+    system.service.stop()
+    began = time.time()
+    system.start(system.service.config)
+    start_up_s = time.time() - began
+    yield
+    cpu_s = usage.cpu_s(system.pids)
+    await asyncio.sleep(seconds)
+    yield {
+        "cpu_percent": (usage.cpu_s(system.pids) - cpu_s) / seconds * 100,
+        "memory_mb": usage.memory_mb(system.pids),
+        "start_up_s": start_up_s,
+    }
+
+
+def _sized(name, size, accounts, **options):
+    async def set_up(system, receiver):
+        names = await system.add_accounts(accounts, lambda n: [receiver.url("ok", n)])
+        return events(system, names, data_of(size)), options
+
+    set_up.__doc__ = f"Events of {name}, over {accounts:,} accounts"
+    rate_workload(name.replace(" ", ""), rounds=1)(set_up)
+
+
+_sized("100 B", 100, ACCOUNTS)
+_sized("64 KiB", 64 * 1024, ACCOUNTS)
+_sized("1 MiB", 1024 * 1024, 64, connections=16)
+
+
+@rate_workload("new-connections", rounds=1)
+async def new_connections(system, receiver):
+    """A new TLS connection for each attempt"""
+    return events(system, await thousand(system, receiver, "close")), {"connections": 8}
+
+
+@rate_workload("filters", rounds=1)
+async def filters(system, receiver):
+    """Every endpoint has a type prefix and a filter"""
+    wanted = {"event_types": ["bench.*"], "filter": {"status": ["approved", "archived"]}}
+    return events(system, await thousand(system, receiver, **wanted)), {}
+
+
+@rate_workload("schemas", rounds=1)
+async def schemas(system, receiver):
+    """Every event is checked against a JSON Schema"""
+    fields = {"id": "string", "status": "string", "total": "integer", "items": "array"}
+    properties = {name: {"type": kind} for name, kind in fields.items()}
+    body = {"schema": {"required": list(fields), "properties": properties}, "enforce": True}
+    await send_all(system.url, [system.call("PUT", f"/v1/event-types/{EVENT_TYPE}", body)])
+    return events(system, await thousand(system, receiver)), {}
