@@ -4,14 +4,30 @@ from collections.abc import Sequence
 from functools import cache
 
 from starlette.applications import Starlette
+from starlette.exceptions import HTTPException
 from starlette.requests import Request
-from starlette.responses import JSONResponse, Response
+from starlette.responses import HTMLResponse, JSONResponse, RedirectResponse, Response
 from starlette.routing import BaseRoute, Route
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from pombo.api import accounts, catalogue, deliveries, endpoints, events, keys, openapi, portal
+from pombo.api import (
+    accounts,
+    catalogue,
+    deliveries,
+    endpoints,
+    events,
+    keys,
+    openapi,
+    portal,
+    probes,
+    reference,
+    wire,
+)
 from pombo.api.router import Router
 from pombo.engine import Engine
+from pombo.engine.inbox import unavailable
+from pombo.rules.refusal import Refusal
+from pombo.store import Unavailable
 
 # Paths are tried in this order, so publishing comes first.
 GROUPS = [
@@ -25,23 +41,19 @@ GROUPS = [
 ]
 
 
+_REFERENCE_HEADERS = {
+    "Content-Security-Policy": "default-src 'none'; style-src 'unsafe-inline'; img-src data:"
+}
+
+
 def create_app(engine: Engine, extra_routes: Sequence[BaseRoute] = ()) -> ASGIApp:
     """A worker serves only its health and its metrics."""
-
-    async def healthz(_: Request) -> Response:
-        return JSONResponse({"status": "ok"})
-
-    async def readyz(_: Request) -> Response:
-        if await engine.is_ready():
-            return JSONResponse({"status": "ready"})
-        return JSONResponse({"status": "unavailable"}, 503, {"Retry-After": "1"})
-
-    probes: list[BaseRoute] = [Route("/healthz", healthz), Route("/readyz", readyz)]
     if engine.settings.role == "worker":
-        return Starlette(routes=probes)
+        return _pages(probes.routes(engine), "A worker serves /healthz, /readyz and /metrics.")
 
     api = Router(engine, [operation for routes in GROUPS for operation in routes])
-    pages = Starlette(routes=[*probes, Route("/openapi.json", _openapi), *extra_routes])
+    own = [Route("/", _home), Route("/docs", _docs), Route("/openapi.json", _openapi)]
+    pages = _pages([*probes.routes(engine), *own, *extra_routes], "/docs lists them.")
 
     async def app(scope: Scope, receive: Receive, send: Send) -> None:
         is_api = scope["type"] == "http" and f"{scope['path']}/".startswith("/v1/")
@@ -50,9 +62,41 @@ def create_app(engine: Engine, extra_routes: Sequence[BaseRoute] = ()) -> ASGIAp
     return app
 
 
+def _pages(routes: Sequence[BaseRoute], hint: str) -> ASGIApp:
+    """Outside /v1, errors are the same problems as inside it."""
+
+    async def refuse(_: Request, error: Exception) -> Response:
+        match error:
+            case Refusal():
+                return wire.refusal_response(error)
+            case HTTPException(status_code=405, headers={"Allow": allowed}):
+                response = wire.refusal_response(wire.wrong_method(allowed))
+                response.headers["allow"] = allowed
+                return response
+            case HTTPException():
+                return wire.refusal_response(Refusal("not_found", f"No such route. {hint}"))
+        return wire.refusal_response(unavailable("The database is unavailable."))
+
+    handled = (404, 405, Refusal, Unavailable)
+    return Starlette(routes=routes, exception_handlers=dict.fromkeys(handled, refuse))
+
+
 @cache
 def _document() -> openapi.Json:
     return openapi.document(GROUPS)
+
+
+@cache
+def _reference() -> str:
+    return reference.render(_document())
+
+
+async def _home(_: Request) -> Response:
+    return RedirectResponse("docs")
+
+
+async def _docs(_: Request) -> Response:
+    return HTMLResponse(_reference(), headers=_REFERENCE_HEADERS)
 
 
 async def _openapi(_: Request) -> Response:

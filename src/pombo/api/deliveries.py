@@ -36,7 +36,9 @@ async def recover(call: Call[Recovery]) -> Recovered:
     return await resending.recover(call.engine, call.account, call.id, call.input)
 
 
-@routes.add("GET", "/v1/attempts", Page[RecentAttempt], query=AttemptQuery, scope="read")
+@routes.add(
+    "GET", "/v1/attempts", Page[RecentAttempt], query=AttemptQuery, refusals=(404,), scope="read"
+)
 async def list_attempts(call: Call[AttemptQuery]) -> Page[RecentAttempt]:
     """List the last minute's attempts, for following them live."""
     return await history.list_attempts(call.engine, call.input)

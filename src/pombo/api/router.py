@@ -50,18 +50,14 @@ class Router:
 
     async def _serve(self, scope: Scope, receive: Receive, send: Send) -> None:
         headers = dict(scope["headers"])
-        scheme, _, key = headers.get(b"authorization", b"").partition(b" ")
-        granted = await keys.scope_of(
-            self._engine, key.strip() if scheme.lower() == b"bearer" else b""
-        )
+        granted = await keys.scope_of(self._engine, wire.bearer(headers))
         methods, path = self._find(scope["path"])
         operation = methods.get(scope["method"])
         if operation is None:
             allowed = ", ".join(methods)
-            refusal = Refusal("method_not_allowed", f"This route takes {allowed}.")
+            refusal = wire.wrong_method(allowed)
             return await wire.refuse(send, refusal, (b"allow", allowed.encode()))
-        if granted not in ("admin", operation.scope):
-            raise Refusal("forbidden", f"This route needs a key with the scope {operation.scope}.")
+        keys.require(operation.scope, granted)
 
         size = wire.body_size(headers, operation.max_bytes) if operation.body else 0
         self._memory.hold(size)

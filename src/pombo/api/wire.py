@@ -8,6 +8,7 @@ from urllib.parse import parse_qsl
 
 import msgspec
 from starlette.requests import ClientDisconnect
+from starlette.responses import Response
 from starlette.types import Receive, Send
 
 from pombo.engine.inbox import unavailable
@@ -33,6 +34,11 @@ class Memory:
         if self.held + size > limit:
             raise unavailable("This node is holding as many requests as it can.")
         self.held += size
+
+
+def bearer(headers: dict[bytes, bytes]) -> bytes:
+    scheme, _, key = headers.get(b"authorization", b"").partition(b" ")
+    return key.strip() if scheme.lower() == b"bearer" else b""
 
 
 def body_size(headers: dict[bytes, bytes], max_bytes: int) -> int:
@@ -104,12 +110,27 @@ async def answer(send: Send, status: int, content: Any) -> None:
 
 
 async def refuse(send: Send, refusal: Refusal, *more: tuple[bytes, bytes]) -> None:
-    headers = [_PROBLEM, *more]
+    await _send(send, refusal.status, _encode(problem(refusal)), [*_headers_of(refusal), *more])
+
+
+def refusal_response(refusal: Refusal) -> Response:
+    """The same answer, for the routes that Starlette serves."""
+    response = Response(_encode(problem(refusal)), refusal.status)
+    response.raw_headers += _headers_of(refusal)
+    return response
+
+
+def wrong_method(allowed: str) -> Refusal:
+    return Refusal("method_not_allowed", f"This route takes {allowed}.")
+
+
+def _headers_of(refusal: Refusal) -> list[tuple[bytes, bytes]]:
+    headers = [_PROBLEM]
     if refusal.retry_after_s is not None:
         headers.append((b"retry-after", b"%d" % refusal.retry_after_s))
     if refusal.status == 401:
         headers.append((b"www-authenticate", b"Bearer"))
-    await _send(send, refusal.status, _encode(problem(refusal)), headers)
+    return headers
 
 
 async def _send(send: Send, status: int, body: bytes, headers: list[tuple[bytes, bytes]]) -> None:

@@ -13,6 +13,7 @@ from pombo.engine.flights import Flights, Sends, attempts_that_fit
 from pombo.engine.inbox import Inbox, unavailable
 from pombo.engine.journal import log_changes
 from pombo.engine.loop import Loop
+from pombo.engine.tallies import Tallies
 from pombo.rules.book import Book
 from pombo.rules.dispatch import LEASE_MARGIN
 from pombo.rules.ids import checked_id
@@ -39,7 +40,9 @@ class Engine:
         self.flights = Flights(settings, sender, self.inbox)
         self.loop = Loop(self.desks, self.inbox, self.flights)
         self.watchers = self.desks.watchers
-        self.watchers.append(log_changes)
+        self.tallies = Tallies()
+        self.watchers += [log_changes, self.tallies.count_changes]
+        self.loop.timers.append(self.tallies.count_turn)
         self._tasks: list[asyncio.Task[None]] = []
 
     @classmethod

@@ -38,6 +38,11 @@ async def scope_of(engine: Engine, key: bytes) -> models.Scope:
     raise Refusal("unauthorized", "Send a valid API key as `Authorization: Bearer <key>`.")
 
 
+def require(needed: models.Scope, granted: models.Scope) -> None:
+    if granted not in ("admin", needed):
+        raise Refusal("forbidden", f"This route needs a key with the scope {needed}.")
+
+
 async def create_key(engine: Engine, new: models.NewKey) -> models.CreatedKey:
     key_id, key = f"key_{secrets.token_hex(10)}", f"pombo_{secrets.token_hex(32)}"
     async with engine.desks.mirror.changing() as tx:

@@ -21,6 +21,11 @@ def new_event_id(now: int, random: Random) -> str:
     return f"evt_{now // MILLISECOND:011x}{random.getrandbits(68):017x}"
 
 
+def event_time(event_id: str) -> int:
+    """When the event arrived, to the millisecond."""
+    return int(event_id[4:15], 16) * MILLISECOND
+
+
 def new_endpoint_id(random: Random) -> str:
     return f"ep_{random.getrandbits(80):020x}"
 

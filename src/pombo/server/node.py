@@ -1,21 +1,28 @@
 """One process of the service: an engine, and the HTTP server in front of it."""
 
 import socket
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager
 
 from pombo.config import Settings
 from pombo.engine import Engine
+from pombo.engine.tallies import Row
 from pombo.server.front import Links, banner_links, create_front
 from pombo.server.http import local_url, serving
 from pombo.server.process import raise_open_file_limit, settle_memory
 
 
 @asynccontextmanager
-async def running_node(settings: Settings, listener: socket.socket) -> AsyncIterator[Links]:
+async def running_node(
+    settings: Settings, listener: socket.socket, tally_rows: Sequence[Row] = (), number: int = 0
+) -> AsyncIterator[Links]:
     """Raises StoreError. Leaving answers the requests in progress and lets attempts finish."""
     raise_open_file_limit()
-    async with Engine.open(settings) as engine, serving(create_front(engine), listener):
+    async with AsyncExitStack() as stack:
+        engine = await stack.enter_async_context(Engine.open(settings))
+        if tally_rows:
+            engine.tallies.share(tally_rows, number)
+        await stack.enter_async_context(serving(create_front(engine), listener))
         settle_memory()
         try:
             yield await banner_links(engine, local_url(listener))

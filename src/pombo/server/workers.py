@@ -1,26 +1,31 @@
 """`--workers N`: several nodes on one socket, each replaced if it dies.
 
-They share nothing else. To the database they are the same as nodes on separate machines.
+They share only their metrics besides. To the database they are like nodes on separate machines.
 """
 
 import asyncio
 import multiprocessing
 import os
 import socket
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
+from collections.abc import AsyncIterator, Callable
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
+from functools import partial
 from multiprocessing.connection import Connection
 from multiprocessing.process import BaseProcess
+from typing import Any
 
 import structlog
 import uvloop
 
 from pombo.config import Settings
+from pombo.engine.tallies import ROW_LENGTH
 from pombo.server.front import Links
 from pombo.server.logs import configure_logs
 from pombo.server.node import running_node
 from pombo.server.process import stop_on_signals
 from pombo.store import StoreError
+
+Node = Callable[[], AbstractAsyncContextManager[Links]]
 
 # Keeps a worker that cannot start, as while the database is away, from using up a core.
 _RESTART_DELAY_S = 1
@@ -33,7 +38,11 @@ async def running_workers(
     settings: Settings, listener: socket.socket, stop: asyncio.Event
 ) -> AsyncIterator[Links]:
     """Enters once every worker serves, or raises the StoreError of one that could not."""
-    workers = [_Worker(settings, listener) for _ in range(settings.workers)]
+    rows: list[Any] = [multiprocessing.RawArray("d", ROW_LENGTH) for _ in range(settings.workers)]
+    workers = [
+        _Worker(partial(running_node, settings, listener, rows, number))
+        for number in range(settings.workers)
+    ]
     keepers: list[asyncio.Task[None]] = []
     try:
         for worker in workers:
@@ -50,15 +59,15 @@ async def running_workers(
 
 
 class _Worker:
-    def __init__(self, settings: Settings, listener: socket.socket) -> None:
-        self._arguments = (settings, listener)
+    def __init__(self, node: Node) -> None:
+        self._node = node
         self._process: BaseProcess | None = None
 
     def spawn(self) -> None:
         self._report, theirs = multiprocessing.Pipe(duplex=False)
         with theirs:
             process = multiprocessing.get_context("spawn").Process(
-                target=_main, args=(*self._arguments, theirs)
+                target=_main, args=(self._node, theirs)
             )
             process.start()
         self._process = process
@@ -108,21 +117,21 @@ async def _readable(descriptor: int) -> None:
         loop.remove_reader(descriptor)
 
 
-def _main(settings: Settings, listener: socket.socket, report: Connection) -> None:
+def _main(node: Node, report: Connection) -> None:
     configure_logs()
     try:
-        uvloop.run(_work(settings, listener, report))
+        uvloop.run(_work(node, report))
     except StoreError as error:
         report.send(str(error))
 
 
-async def _work(settings: Settings, listener: socket.socket, report: Connection) -> None:
+async def _work(node: Node, report: Connection) -> None:
     stop, loop = stop_on_signals(), asyncio.get_running_loop()
     supervisor = multiprocessing.parent_process()
     assert supervisor is not None
     # This pipe closes however the supervisor ends, SIGKILL included.
     loop.add_reader(supervisor.sentinel, stop.set)
-    async with running_node(settings, listener) as links:
+    async with node() as links:
         with suppress(BrokenPipeError):  # The supervisor is stopping, and no longer asks.
             report.send(links)
         log.info("worker ready", pid=os.getpid())

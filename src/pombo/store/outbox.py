@@ -70,6 +70,12 @@ async def rejects(
     return await tx.fetch(sql, before_id, since, data_since, limit)
 
 
+async def sizes(tx: Transaction) -> list[int]:
+    """How many rows are waiting, and how many were set aside, each counted to 10,000 at most."""
+    sql = "SELECT count(*) FROM (SELECT id FROM {} ORDER BY id LIMIT 10000) AS counted"
+    return [(await tx.fetch(sql.format(table)))[0][0] for table in ("outbox", "outbox_rejects")]
+
+
 async def dismiss(tx: Transaction, reject_id: int) -> bool:
     return bool(await tx.fetch("DELETE FROM outbox_rejects WHERE id = $1 RETURNING id", reject_id))
 

@@ -1,0 +1,62 @@
+"""What the OpenAPI document says of a field whose name does not say enough.
+
+`Shape.field` is for one shape, and wins over a bare name, which is for every shape and query.
+"""
+
+FIELDS = {
+    "account": "The platform's own id for one of its customers.",
+    "attempts_today": "Attempts since midnight UTC, not counting tests.",
+    "backlog": "Deliveries that are pending or sending.",
+    "body": "Exactly what is sent. Null once it is past retention, or deleted.",
+    "challenge": "If false, any 2xx passes a test, even where the policy has a challenge.",
+    "cursor": "The `next_cursor` of the page before.",
+    "dry_run": "Queue nothing, and count it all in `remaining`.",
+    "enforce": "Refuse events of this type whose data does not fit `schema`.",
+    "envelope": "The shape of the body around an event's data.",
+    "environment": "An event reaches only the endpoints of its own environment.",
+    "event_types": "Names, or prefixes such as `invoice.*`. Null means all types.",
+    "example": "Data such as an event of this type has, up to 100 KiB.",
+    "external_id": "Your own id for the endpoint, unique in its account.",
+    "failing": "Whether it is paused, or its last ten attempts all failed.",
+    "filter": "Dotted paths in the data, each with the values allowed there. All must match.",
+    "grace": "How long the old secret also signs, such as `1h`. `0s` ends all old secrets now.",
+    "headers": "Sent with each request, 20 at most. Their values are read back as `***`.",
+    "idempotency_key": "A publish that repeats this key gets the first event back.",
+    "include_changed": "Also take events missed under an earlier URL, types or filter.",
+    "next_attempt_at": "Null unless an attempt is scheduled.",
+    "next_cursor": "Give it as `cursor` for the next page. Null on the last.",
+    "occurred_at": "The time in the envelope; by default, that of the publish.",
+    "ordered": "Send one delivery at a time, in the order they were accepted.",
+    "reason": "Why it failed or was cancelled.",
+    "reasons": "Take only the deliveries that failed for one of these reasons.",
+    "remaining": "Missed events that this call did not queue.",
+    "response_excerpt": "The first 1 KiB of the answer, for as long as the event's body is kept.",
+    "schema": "A JSON Schema for the data, up to 100 KiB, with no outside references.",
+    "scope": "`publish` only publishes, `read` only reads, and `admin` does everything.",
+    "secret": "`whsec_` and the base64 of 24 to 64 bytes. Pombo makes one if none is given.",
+    "signature_scheme": "The scheme of the extra signature, if there is one.",
+    "since": "From this time on.",
+    "state_reason": "Why it is paused or disabled.",
+    "status_code": "Null if no answer came.",
+    "trigger": "What made this delivery.",
+    "until": "Before this time.",
+    "url": "HTTPS, at a public address. Credentials in it are read back as `***`.",
+    "verified": "Start as `active`, with no test.",
+    "BatchEvent.data": "Any JSON value up to 1 MiB. It is sent byte for byte.",
+    "CreatedKey.key": "The bearer token. It cannot be shown again.",
+    "ExtraSignature.key": "The key as the receiver already has it.",
+    "NewEndpoint.state": "Start in this state, for an endpoint moved from another system.",
+    "NewEvent.data": "Any JSON value up to 1 MiB. It is sent byte for byte.",
+    "NewPortalLink.environment": "Keep the session to this environment.",
+    "OutboxReject.data": "Its first 4,096 characters. Null if too large, or past retention.",
+    "Policy.challenge": "Whether a test must be answered with proof of the secret.",
+    "Policy.jitter": "The share by which a delay may be longer or shorter.",
+    "Policy.responses": "What a status (`404`) or a class (`4xx`) leads to. A status wins.",
+    "Policy.schedule": "When the second and later attempts are made, from `schedule_from`.",
+    "Policy.window": "How long after the first attempt the last one can start.",
+    "PortalLink.url": "Send the customer's browser here.",
+}
+
+
+def explain(shape: str, field: str) -> str:
+    return FIELDS.get(f"{shape}.{field}") or FIELDS.get(field, "")

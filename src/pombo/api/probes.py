@@ -1,0 +1,25 @@
+"""What a load balancer and Prometheus ask of a node, whatever its role."""
+
+from starlette.requests import Request
+from starlette.responses import JSONResponse, Response
+from starlette.routing import BaseRoute, Route
+
+from pombo.api import wire
+from pombo.engine import Engine, keys, metrics
+from pombo.engine.inbox import unavailable
+
+
+def routes(engine: Engine) -> list[BaseRoute]:
+    async def healthz(_: Request) -> Response:
+        return JSONResponse({"status": "ok"})
+
+    async def readyz(_: Request) -> Response:
+        if not await engine.is_ready():
+            raise unavailable("This node is stopping, or its database is unavailable.")
+        return JSONResponse({"status": "ready"})
+
+    async def scrape(request: Request) -> Response:
+        keys.require("read", await keys.scope_of(engine, wire.bearer(dict(request.headers.raw))))
+        return Response(await metrics.scrape(engine), media_type="text/plain; version=0.0.4")
+
+    return [Route("/healthz", healthz), Route("/readyz", readyz), Route("/metrics", scrape)]

@@ -1,0 +1,75 @@
+"""A node's counts and the database's gauges, as Prometheus reads them."""
+
+import asyncio
+from collections.abc import Iterator, Mapping
+from itertools import accumulate
+from typing import NamedTuple
+
+from prometheus_client import Metric, generate_latest
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily
+
+from pombo.engine import Engine, tallies
+from pombo.rules.times import SECOND
+from pombo.store import Unavailable, accounts, outbox
+
+_DATABASE_S = 2
+
+
+class _Scrape(NamedTuple):
+    metrics: list[Metric]
+
+    def collect(self) -> list[Metric]:
+        return self.metrics
+
+
+async def scrape(engine: Engine) -> bytes:
+    """The counts are served while the database is away, which is when they are wanted most."""
+    try:
+        async with asyncio.timeout(_DATABASE_S):
+            gauges = await _gauges(engine)
+    except (Unavailable, TimeoutError):
+        gauges = []
+    up = GaugeMetricFamily("pombo_database_up", "Whether the database answered.", bool(gauges))
+    return generate_latest(_Scrape([*_counts(engine.tallies.totals()), up, *gauges]))
+
+
+async def _gauges(engine: Engine) -> list[Metric]:
+    async with engine.store.read() as tx:
+        backlog, due_at = await accounts.backlog(tx)
+        waiting, rejected = await outbox.sizes(tx)
+    late_s = 0 if due_at is None else (tx.now - due_at) / SECOND
+    return [
+        GaugeMetricFamily("pombo_backlog", "Deliveries that are pending or sending.", backlog),
+        GaugeMetricFamily(
+            "pombo_oldest_due_seconds", "How long the oldest due delivery has been due.", late_s
+        ),
+        GaugeMetricFamily("pombo_outbox_waiting", "Outbox rows not yet published.", waiting),
+        GaugeMetricFamily("pombo_outbox_rejects", "Outbox rows that were set aside.", rejected),
+    ]
+
+
+def _counts(totals: list[float]) -> Iterator[Metric]:
+    def labelled(name: str, about: str, label: str, cells: Mapping[str, int]) -> Metric:
+        family = CounterMetricFamily(name, about, labels=[label])
+        for value, cell in cells.items():
+            family.add_metric([value], totals[cell])
+        return family
+
+    def histogram(name: str, about: str, cells: tallies.Histogram) -> Metric:
+        bounds = [*(str(float(bound)) for bound in cells.bounds_s), "+Inf"]
+        counts = accumulate(totals[cell] for cell in cells.buckets)
+        buckets = list(zip(bounds, counts, strict=True))
+        return HistogramMetricFamily(name, about, buckets, totals[cells.sum])
+
+    yield CounterMetricFamily("pombo_publishes", "Events accepted.", totals[tallies.PUBLISHED])
+    yield labelled("pombo_attempts", "Attempts that ended.", "result", tallies.ATTEMPTS)
+    yield labelled(
+        "pombo_undelivered",
+        "Deliveries that failed or were cancelled.",
+        "reason",
+        tallies.UNDELIVERED,
+    )
+    yield histogram(
+        "pombo_first_attempt_seconds", "From a publish to its first attempt.", tallies.FIRST_ATTEMPT
+    )
+    yield histogram("pombo_turn_seconds", "One turn, with its commit.", tallies.TURN)
