@@ -20,10 +20,11 @@ from random import Random
 
 import httpx
 import msgspec
+import pytest
 
 from pombo.api import create_app
 from pombo.config import Settings
-from pombo.engine import Engine, retention, startup
+from pombo.engine import Engine, checking, retention, startup
 from pombo.rules.outcome import Outcome
 from pombo.rules.times import from_datetime, to_datetime
 from pombo.sender import Request
@@ -34,6 +35,8 @@ START = from_datetime(datetime(2030, 1, 7, 12, tzinfo=UTC))
 URL = "https://h.test/hook"
 A = "/v1/accounts/acme"
 HOLD = "hold"  # As an answer: the attempt stays in flight until `world.release`.
+
+sqlite_only = pytest.mark.parametrize("database", ["sqlite"], indirect=True)
 
 _MAX_TURNS = 50_000
 
@@ -234,6 +237,7 @@ class World:
 
     async def check(self):
         """Fail unless the counters equal the rows."""
+        assert await checking.problems(self.engine.store, self.settings) == []
 
     async def call(self, method, path, body=None, **query):
         """A request that has to succeed. A path that is not under /v1 is under acme's."""
@@ -255,6 +259,15 @@ class World:
     async def act(self, endpoint, action, **fields):
         """Test, activate, pause, recover or secret/rotate."""
         return await self.call("POST", f"{path_of(endpoint)}/{action}", fields)
+
+    async def begin_test(self, endpoint):
+        """Queue a test that will not finish at once, and give the task that waits for it."""
+        queued = asyncio.Event()
+        self.engine.watchers.append(lambda changes: changes.created and queued.set())
+        task = asyncio.create_task(self.act(endpoint, "test"))
+        await queued.wait()
+        await self.settle()
+        return task
 
     async def edit(self, endpoint, **fields):
         return await self.call("PATCH", path_of(endpoint), fields)

@@ -29,6 +29,7 @@ COMMANDS = {
     "outbox": Entry("pombo.cli.service:outbox", "See the outbox rows that were set aside."),
     "activate": Entry("pombo.cli.incident:activate", "Activate stopped endpoints in all accounts."),
     "recover": Entry("pombo.cli.incident:recover", "Resend missed events in all accounts."),
+    "db": Entry("pombo.cli.db:db", "Check, back up or move the database, or change its key."),
     "completion": Entry("pombo.cli.completion:completion", "Print the shell completion script."),
 }
 

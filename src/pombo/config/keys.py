@@ -4,6 +4,7 @@ import os
 import secrets
 import tempfile
 from contextlib import suppress
+from datetime import UTC, datetime
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -11,6 +12,7 @@ from msgspec.structs import replace
 from pombo.config.settings import MIN_KEY_CHARS, ConfigError, Settings
 
 _NAMES = ("secret_key", "api_key")
+_STAGED = "secret_key.new"
 
 
 def with_keys(settings: Settings) -> Settings:
@@ -27,12 +29,12 @@ def with_keys(settings: Settings) -> Settings:
     directory = Path(settings.data_dir)
     try:
         directory.mkdir(mode=0o700, parents=True, exist_ok=True)
-        return replace(settings, **{name: _stored_key(directory / name) for name in missing})
+        return replace(settings, **{name: stored_key(directory / name) for name in missing})
     except OSError as error:
         raise ConfigError(f"data_dir: cannot use {directory}: {error.strerror}") from None
 
 
-def _stored_key(path: Path) -> str:
+def stored_key(path: Path) -> str:
     if not path.exists():
         database = path.with_name("pombo.db")
         if path.name == "secret_key" and database.exists():
@@ -55,8 +57,33 @@ def _write_once(path: Path, key: str) -> None:
         os.fsync(draft.fileno())
         with suppress(FileExistsError):
             path.hardlink_to(draft.name)
+    _sync(path.parent)
+
+
+def stage_secret_key(directory: Path, key: str) -> str:
+    """Save the next key, or a generated one, before the database is changed to it.
+
+    One that an interrupted change left there is used again: the database may have it already.
+    """
+    path = directory / _STAGED
+    _write_once(path, key or secrets.token_hex(32))
+    if key not in ("", staged := stored_key(path)):
+        raise ConfigError(f"An unfinished change left another key in {path}. Finish with that one.")
+    return staged
+
+
+def adopt_secret_key(directory: Path) -> Path:
+    """Put the staged key in place, and give the file that keeps the old one."""
+    kept = directory / f"secret_key.until-{datetime.now(UTC):%Y%m%dT%H%M%S.%fZ}"
+    kept.hardlink_to(directory / "secret_key")
+    (directory / _STAGED).replace(directory / "secret_key")
+    _sync(directory)
+    return kept
+
+
+def _sync(path: Path) -> None:
     # A database that outlived its key in a power cut could never be read again.
-    directory = os.open(path.parent, os.O_RDONLY)
+    directory = os.open(path, os.O_RDONLY)
     try:
         os.fsync(directory)
     finally:

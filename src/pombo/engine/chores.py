@@ -15,7 +15,8 @@ Lanes = list[tuple[Book, str, Lane]]
 async def do_chores(desk: Desk) -> None:
     tx = desk.tx
     lanes = [(book, *each) for book in desk.books.values() for each in book.lanes.items()]
-    if tx.now >= desk.desks.leases_hold_until:
+    # An idle API node does not notice an outage, so it would not know to hold the leases.
+    if tx.now >= desk.desks.leases_hold_until and desk.desks.settings.role != "api":
         await _take_over_leases(tx, lanes)
     if cut := [each for each in lanes if each[2].cuts]:
         await _rewrite_cut(tx, cut)

@@ -12,6 +12,8 @@ from pombo.store.migrate import get_fact, migrate, set_fact
 from pombo.store.sqlite import SqliteStore
 from pombo.store.vault import Vault
 
+_WAKING_BATCH = 500
+
 
 async def open_store(settings: Settings, clock: Clock | None = None) -> Store:
     if settings.database is None:
@@ -32,11 +34,7 @@ async def prepare(store: Store, settings: Settings, vault: Vault, mirror: Mirror
 
 async def _check(store: Store, settings: Settings, vault: Vault) -> None:
     async with store.migrating() as tx:
-        if not await vault.fits(tx):
-            raise StoreError(
-                f"The secret key is not the one that {store.name} was encrypted with. "
-                "Set POMBO_SECRET_KEY to that key."
-            )
+        await vault.require(tx, store.name)
         policies = sha256(msgspec.json.encode(settings.all_policies, order="sorted")).hexdigest()
         for name, account_id in (await accounts.policies_in_use(tx)).items():
             if name not in settings.all_policies:
@@ -44,6 +42,23 @@ async def _check(store: Store, settings: Settings, vault: Vault) -> None:
                     f"policies.{name} is not in the configuration, but account {account_id} has "
                     "that policy. Define it again, and move its accounts before removing it."
                 )
-        if await get_fact(tx, "policies") != policies:
-            await set_fact(tx, "policies", policies)
-            await accounts.wake_all(tx)  # A new limit may let waiting deliveries go at once.
+        if await get_fact(tx, "policies") == policies:
+            return
+    await _wake_all(store)  # A new limit may let waiting deliveries go at once.
+    async with store.write() as tx:
+        await set_fact(tx, "policies", policies)
+
+
+async def _wake_all(store: Store) -> None:
+    """In short transactions that never wait while they hold a lock: other nodes are running."""
+    after = 0
+    while True:
+        async with store.write() as tx:
+            sleeping = await accounts.sleeping(tx, after, _WAKING_BATCH)
+            if not sleeping:
+                return
+            woken = await accounts.wake(tx, sleeping, wait=False)
+        for key in set(sleeping) - woken:
+            async with store.write() as tx:
+                await accounts.wake(tx, [key], wait=True)
+        after = sleeping[-1]

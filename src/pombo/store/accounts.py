@@ -64,8 +64,18 @@ async def next_wake(tx: Transaction, but_not_keys: list[int]) -> int | None:
     return rows[0][0] if rows else None
 
 
-async def wake_all(tx: Transaction) -> None:
-    await tx.fetch("UPDATE accounts SET wake_at = $1 WHERE wake_at > $1", tx.now)
+async def sleeping(tx: Transaction, after_key: int, limit: int) -> list[int]:
+    """The keys of accounts that wait for a later time."""
+    sql = "SELECT key FROM accounts WHERE key > $1 AND wake_at + 0 > $2 ORDER BY key LIMIT $3"
+    return [row[0] for row in await tx.fetch(sql, after_key, tx.now, limit)]
+
+
+async def wake(tx: Transaction, keys: list[int], wait: bool) -> set[int]:
+    lock = "FOR NO KEY UPDATE" if wait else "FOR NO KEY UPDATE SKIP LOCKED"
+    rows = await tx.fetch(f"SELECT key FROM accounts WHERE key = ANY($1) {lock}", keys)
+    locked = [row[0] for row in rows]
+    await tx.fetch("UPDATE accounts SET wake_at = $2 WHERE key = ANY($1)", locked, tx.now)
+    return set(locked)
 
 
 async def postpone(tx: Transaction, account_id: str, until: int) -> None:

@@ -1,7 +1,8 @@
 """What a database has to provide.
 
 Queries are written as for PostgreSQL. Beyond the SQL that SQLite shares with it, they may use
-`$1` parameters, `= ANY($1)` with a list, and a closing `FOR ... UPDATE [SKIP LOCKED]`.
+`$1` parameters, `= ANY($1)` with a list, and a closing `FOR SHARE` or
+`FOR ... UPDATE [SKIP LOCKED]`.
 """
 
 from collections.abc import Callable, Mapping, Sequence

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 
 import msgspec
+from cryptography.exceptions import InvalidTag
 from msgspec.structs import astuple
 
 from pombo.rules.records import Account, Credentials, Endpoint, Hour, LogEntry
@@ -38,7 +39,12 @@ class Endpoints:
             sql = f"""SELECT {columns(Endpoint)} FROM endpoints
                 WHERE account = ANY($1) AND removed_at IS NULL"""
             rows = await tx.fetch(sql, list(missing))
-            for endpoint in sorted(map(self._open, rows), key=lambda e: e.created_at):
+            try:
+                opened = sorted(map(self._open, rows), key=lambda e: e.created_at)
+            except InvalidTag:  # If the fault is this node's, the account must not suffer for it.
+                await self._vault.confirm(tx, hold=False)
+                raise
+            for endpoint in opened:
                 missing[endpoint.account][endpoint.id] = endpoint
             if len(self._cache) > _MAX_CACHED_ACCOUNTS:
                 self._cache.clear()
@@ -63,7 +69,9 @@ class Endpoints:
         return [(row[-1], self._open(row[:-1])) for row in rows]
 
     async def save(self, tx: Transaction, endpoints: Iterable[Endpoint]) -> None:
-        await tx.execute_each(_UPSERT, [self._seal(endpoint) for endpoint in endpoints])
+        if rows := [self._seal(endpoint) for endpoint in endpoints]:
+            await self._vault.confirm(tx, hold=True)
+            await tx.execute_each(_UPSERT, rows)
 
     def _seal(self, endpoint: Endpoint) -> Row:
         *plain, event_types, paths, credentials = astuple(endpoint)

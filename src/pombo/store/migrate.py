@@ -12,20 +12,34 @@ def migrations() -> list[str]:
 
 
 async def migrate(store: Store) -> None:
-    scripts = migrations()
     async with store.migrating() as tx:
-        await tx.run_script(
-            "CREATE TABLE IF NOT EXISTS facts (name TEXT PRIMARY KEY, value TEXT NOT NULL)"
+        await apply_migrations(tx, store)
+
+
+async def apply_migrations(tx: Transaction, store: Store) -> None:
+    await tx.run_script(
+        "CREATE TABLE IF NOT EXISTS facts (name TEXT PRIMARY KEY, value TEXT NOT NULL)"
+    )
+    version = await _version(tx, store)
+    for number, script in enumerate(migrations()[version:], version + 1):
+        await tx.run_script(Template(script).substitute(store.column_types))
+        await set_fact(tx, "version", str(number))
+
+
+async def require_current(store: Store) -> None:
+    async with store.read() as tx:
+        if await _version(tx, store) < len(migrations()):
+            raise StoreError(f"{store.name} is in an older format. `pombo serve` upgrades it.")
+
+
+async def _version(tx: Transaction, store: Store) -> int:
+    version, known = int(await get_fact(tx, "version") or 0), len(migrations())
+    if version > known:
+        raise StoreError(
+            f"{store.name} was written by a newer Pombo (format {version}; this one reads up "
+            f"to {known}). Upgrade Pombo, or restore a backup."
         )
-        version = int(await get_fact(tx, "version") or 0)
-        if version > len(scripts):
-            raise StoreError(
-                f"{store.name} was written by a newer Pombo (format {version}; this one reads up "
-                f"to {len(scripts)}). Upgrade Pombo, or restore a backup."
-            )
-        for number, script in enumerate(scripts[version:], version + 1):
-            await tx.run_script(Template(script).substitute(store.column_types))
-            await set_fact(tx, "version", str(number))
+    return version
 
 
 async def get_fact(tx: Transaction, name: str) -> str | None:

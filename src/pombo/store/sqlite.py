@@ -40,7 +40,7 @@ def system_clock() -> int:
 @lru_cache(maxsize=512)
 def _translate(sql: str) -> str:
     sql = re.sub(r"= ANY\((\$\d+)\)", r"IN (SELECT value FROM json_each(\1))", sql)
-    sql = re.sub(r"FOR (NO KEY )?UPDATE( SKIP LOCKED)?", "", sql)  # There is one writer.
+    sql = re.sub(r"FOR (SHARE|(NO KEY )?UPDATE)( SKIP LOCKED)?", "", sql)  # There is one writer.
     return re.sub(r"\$(\d+)", r"?\1", sql)
 
 
@@ -81,14 +81,15 @@ class SqliteStore:
         "queue": "",
     }
 
-    def __init__(self, path: Path, clock: Clock | None = None) -> None:
+    def __init__(self, path: Path, clock: Clock | None = None, claim: bool = True) -> None:
         """Open the file for this process alone; `open` adds the errors an operator can read."""
         self.name = str(path)
         self._clock = clock or system_clock
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         self._claim = path.with_suffix(".lock").open("w")
         try:
-            fcntl.flock(self._claim, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            if claim:  # Without it, only read.
+                fcntl.flock(self._claim, fcntl.LOCK_EX | fcntl.LOCK_NB)
             path.touch(mode=0o600)
             self._writer = self._connect(_WRITER_PRAGMAS)
         except BaseException:
@@ -103,9 +104,9 @@ class SqliteStore:
         self._checkpoint: asyncio.Task[None] | None = None
 
     @classmethod
-    def open(cls, path: Path, clock: Clock | None = None) -> Self:
+    def open(cls, path: Path, clock: Clock | None = None, claim: bool = True) -> Self:
         try:
-            return cls(path, clock)
+            return cls(path, clock, claim)
         except BlockingIOError:
             raise StoreError(
                 f"{path} is in use by another Pombo process. Stop it, or choose another --data-dir."

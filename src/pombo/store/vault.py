@@ -7,7 +7,7 @@ from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 from cryptography.hazmat.primitives.hashes import SHA256
 from cryptography.hazmat.primitives.kdf.hkdf import HKDF
 
-from pombo.store.driver import Transaction
+from pombo.store.driver import StoreError, Transaction, Unavailable
 from pombo.store.migrate import get_fact, set_fact
 
 _NONCE_BYTES = 12
@@ -37,6 +37,22 @@ class Vault:
         if check is None:
             await self.claim(tx)
             return True
+        return self._passes(check)
+
+    async def require(self, tx: Transaction, database: str) -> None:
+        if not await self.fits(tx):
+            raise StoreError(
+                f"The secret key is not the one that {database} was encrypted with. "
+                "Set POMBO_SECRET_KEY to that key."
+            )
+
+    async def confirm(self, tx: Transaction, hold: bool) -> None:
+        """That the key has not been changed under this node; with `hold`, nor can be in `tx`."""
+        sql = f"SELECT value FROM facts WHERE name = $1 {'FOR SHARE' if hold else ''}"
+        if not all(self._passes(row[0]) for row in await tx.fetch(sql, _CHECK)):
+            raise Unavailable("the secret key was changed: restart this node with the new one")
+
+    def _passes(self, check: str) -> bool:
         try:
             self.open(bytes.fromhex(check), _CHECK)
         except InvalidTag:

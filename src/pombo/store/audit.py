@@ -1,0 +1,80 @@
+"""The reads that compare counters with rows, and find rows whose owner has gone."""
+
+from msgspec import Struct
+
+from pombo.store.driver import Transaction
+
+_ORPHAN_BATCH = 5000
+
+
+class Queue(Struct):
+    """The pending rows of one generation of one endpoint."""
+
+    count: int = 0
+    due_at: int | None = None
+    deadline: int | None = None
+    without_body: int = 0
+
+
+class Ownership(Struct):
+    table: str
+    key: str  # An indexed column to walk the table by.
+    first: int | str
+    owner: str
+    link: str
+
+
+OWNERSHIPS = (
+    Ownership("endpoints", "key", 0, "accounts", "o.key = t.account"),
+    Ownership("events", "id", "", "accounts", "o.key = t.account"),
+    Ownership("bodies", "event_id", "", "events", "o.id = t.event_id"),
+    Ownership("deliveries", "event_id", "", "events", "o.id = t.event_id"),
+    Ownership(
+        "attempts",
+        "event_id",
+        "",
+        "deliveries",
+        "o.event_id = t.event_id AND o.ordinal = t.ordinal",
+    ),
+)
+
+
+async def orphans(tx: Transaction, of: Ownership, after: int | str) -> tuple[int, int | str | None]:
+    """How many of the next rows have no owner, and the last key looked at."""
+    batch = f"SELECT {of.key} AS k FROM {of.table} WHERE {of.key} > $1 ORDER BY {of.key} LIMIT $2"
+    [(last,)] = await tx.fetch(f"SELECT max(k) FROM ({batch}) batch", after, _ORPHAN_BATCH)
+    sql = f"""SELECT count(*) FROM {of.table} t WHERE t.{of.key} > $1 AND t.{of.key} <= $2
+        AND NOT EXISTS (SELECT 1 FROM {of.owner} o WHERE {of.link})"""
+    [(count,)] = await tx.fetch(sql, after, last)
+    return count, last
+
+
+async def account_keys(tx: Transaction, after: int, limit: int) -> list[int]:
+    sql = "SELECT key FROM accounts WHERE key > $1 ORDER BY key LIMIT $2"
+    return [row[0] for row in await tx.fetch(sql, after, limit)]
+
+
+async def stored_backlog(tx: Transaction, account_key: int) -> int:
+    [(backlog,)] = await tx.fetch("SELECT backlog FROM accounts WHERE key = $1", account_key)
+    return int(backlog)
+
+
+async def endpoint_ids(tx: Transaction, account_key: int) -> list[str]:
+    """Removed ones too."""
+    rows = await tx.fetch("SELECT id FROM endpoints WHERE account = $1", account_key)
+    return [row[0] for row in rows]
+
+
+async def queues(tx: Transaction, endpoint_id: str) -> dict[int, Queue]:
+    """By generation."""
+    sql = """SELECT generation, count(*), min(due_at), min(deadline),
+            count(*) - count((SELECT 1 FROM bodies WHERE bodies.event_id = deliveries.event_id))
+        FROM deliveries WHERE endpoint_id = $1 AND state = 'pending' GROUP BY generation"""
+    return {row[0]: Queue(*row[1:]) for row in await tx.fetch(sql, endpoint_id)}
+
+
+async def sending(tx: Transaction, endpoint_id: str) -> dict[int, int]:
+    """The number of each attempt in flight, by its delivery's `created_at`."""
+    sql = """SELECT created_at, attempt_count + 1 FROM deliveries
+        WHERE endpoint_id = $1 AND state = 'sending'"""
+    return {row[0]: row[1] for row in await tx.fetch(sql, endpoint_id)}
