@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 ENV := .venv/.installed
 
-.PHONY: help run demo test lint format check-wheel bench
+.PHONY: help run demo test faults lint format check-wheel bench
 
 help: ## List the targets
 	@awk -F':.*## ' '/^[a-z-]+:.*## / { printf "  make %-12s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -22,6 +22,10 @@ demo: $(ENV) ## Watch a throwaway service deliver and retry
 test: $(ENV) ## Run the tests; ARGS goes to pytest
 	@sh .ci/system-packages
 	$(BIN)/pytest $(ARGS)
+
+faults: $(ENV) ## Break real processes under load; ARGS names the faults, by default all
+	@sh .ci/system-packages
+	$(BIN)/python -m faults $(ARGS)
 
 lint: $(ENV) ## Check style, types and the direction of imports
 	$(BIN)/ruff check .

@@ -1,0 +1,1 @@
+"""The fault suite: real `pombo serve` processes, broken on purpose while under load."""

@@ -1,0 +1,61 @@
+"""One `pombo serve` process, through its deaths and restarts."""
+
+import asyncio
+import re
+from pathlib import Path
+
+from faults import workload
+from tests.support.service import API_KEY, SECRET_KEY, Process, Service
+
+
+class Node:
+    def __init__(self, ledger, database=None, data_dir=None):
+        keys = {"POMBO_API_KEY": API_KEY, "POMBO_SECRET_KEY": SECRET_KEY}
+        self.service = Service(
+            "--dev", config=workload.CONFIG, database=database, data_dir=data_dir, env=keys
+        )
+        self.port = None  # While it is down.
+        self.shunned_until = 0
+        self._ledger = ledger
+
+    @property
+    def pid(self):
+        return self.service.process.pid
+
+    @property
+    def peak_rss_mib(self):
+        status = Path(f"/proc/{self.pid}/status").read_text()
+        return int(re.search(r"VmHWM:\s*(\d+) kB", status)[1]) // 1024
+
+    async def start(self):
+        self.service.port = 0  # Its last one may have been given to another socket by now.
+        await asyncio.to_thread(self.service.start)
+        self.port = self.service.port
+
+    async def kill(self):
+        await asyncio.to_thread(self.service.kill)
+        self._note_end()
+
+    async def stop(self):
+        stopping = asyncio.create_task(asyncio.to_thread(self.service.stop))
+        await asyncio.sleep(0.05)  # A load balancer takes a moment to notice.
+        self.port = None
+        if code := await stopping:
+            self._ledger.wrongs[f"exit code {code} after SIGTERM"] += 1
+        self._note_end()
+
+    def signal(self, number):
+        self.service.process.signal(number)
+
+    def check_database(self):
+        """What `pombo db check` objects to, if anything."""
+        service = self.service
+        flags = "--data-dir", service.data_dir, "--config", service.directory / "pombo.toml"
+        with Process("db", "check", *flags, env=service.env) as check:
+            return check.output if check.wait() else ""
+
+    def _note_end(self):
+        self.port = None
+        for line in self.service.process.lines:
+            if "Traceback" in line:
+                self._ledger.wrongs[f"a node logged {line.strip()}"] += 1

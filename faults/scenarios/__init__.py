@@ -1,0 +1,33 @@
+"""The faults, by name."""
+
+from functools import partial
+
+import uvloop
+
+from faults.scenarios import database, machine, processes
+from faults.scenarios.stores import on_postgres, on_sqlite
+from faults.trial import Trial
+
+FAULTS = {
+    "kill-sqlite": partial(processes.kill, on=on_sqlite),
+    "kill-postgres": partial(processes.kill, on=on_postgres),
+    "rolling-restart": processes.rolling_restart,
+    "freeze-between": partial(processes.freeze, mid_statement=False),
+    "freeze-within": partial(processes.freeze, mid_statement=True),
+    "database-crash": database.crash,
+    "cut-at-commit": database.cut_at_commit,
+    "failover": database.failover,
+    "disk-full": machine.disk_full,
+    "clock-off": machine.clock_off,
+    "overload-sqlite": partial(machine.overload, on=on_sqlite),
+    "overload-postgres": partial(machine.overload, on=partial(on_postgres, nodes=1)),
+}
+
+
+def run(name, seed, short):
+    async def run_trial():
+        async with Trial(name, seed, short) as trial:
+            await FAULTS[name](trial)
+        return trial.report
+
+    return uvloop.run(run_trial())

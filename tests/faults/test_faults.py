@@ -1,0 +1,17 @@
+import pytest
+
+from faults.scenarios import FAULTS, run
+from tests.support.postgres import require
+
+ON_SQLITE = {"kill-sqlite", "disk-full", "overload-sqlite"}
+
+
+@pytest.mark.parametrize("name", FAULTS)
+def test_nothing_is_lost_stuck_or_over_a_limit(name):
+    if name not in ON_SQLITE:
+        require("initdb")
+
+    report = run(name, seed=1, short=True)
+
+    assert report.failures == []
+    assert report.acknowledged > 0
