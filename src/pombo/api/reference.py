@@ -39,7 +39,7 @@ def _kind(schema: Json) -> Markup:
         case {"enum": values}:
             return Markup(" | ").join(f'"{value}"' for value in values)
         case {"items": items}:
-            return Markup("list of {}").format(_kind(items))
+            return Markup("list[{}]").format(_kind(items))
         case {"additionalProperties": dict(values)}:
-            return Markup("map to {}").format(_kind(values))
+            return Markup("map[string, {}]").format(_kind(values))
     return escape(schema.get("format") or schema.get("type", "any JSON"))

@@ -92,25 +92,26 @@ class Turn:
             self.answers = list(zip(waiting, answers, strict=True))
 
     async def _drain_outbox(self, desk: Desk) -> None:
+        taken = [entry for entry in self._entries if entry.account not in self.skipped]
+        if not taken:
+            return
         checked: list[tuple[outbox.Entry, Publication]] = []
         rejected: list[tuple[outbox.Entry, Refusal]] = []
-        for entry in self._entries:
+        for entry in await outbox.unfenced(desk.tx, taken):
             try:
-                if entry.account not in self.skipped:
-                    checked.append((entry, intake.check_entry(self._desks, entry)))
+                checked.append((entry, intake.check_entry(self._desks, entry)))
             except Refusal as refusal:
                 rejected.append((entry, refusal))
-        if not (checked or rejected):
-            return
         answers = await intake.accept(desk, [publication for _, publication in checked], [])
         for (entry, _), answer in zip(checked, answers, strict=True):
             if isinstance(answer, Refusal):
                 rejected.append((entry, answer))
-        done = [entry.id for entry in self._entries if entry.account not in self.skipped]
-        await outbox.settle(desk.tx, done, rejected)
+        await outbox.settle(desk.tx, [entry.id for entry in taken], rejected)
         self.drained = True
         for entry, why in rejected:
-            log.warning("outbox row set aside", id=entry.id, code=why.code)
+            log.warning(
+                "outbox row set aside", account=entry.account, type=entry.type, code=why.code
+            )
 
     async def _start_tests(self, desk: Desk) -> None:
         reads = [

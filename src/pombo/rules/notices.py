@@ -13,20 +13,26 @@ TYPES = {
     "account.backlog_reached",
     "account.quota_reached",
 }
+# For an endpoint, and for its account, which could otherwise flood with one endpoint after another.
 _STATE_NOTICES_AN_HOUR = 10
+_ACCOUNT_STATE_NOTICES_AN_HOUR = 60
 
 
 def state_changed(book: Book, endpoint: Endpoint) -> None:
-    """Past an endpoint's hourly allowance the notice is owed, and later gives the state then."""
+    """Past an hourly allowance the notice is owed, and later gives the state then."""
     lane = book.lanes[endpoint.id]
     lane.notice_owed = state_notice_wait(book, endpoint) > 0
     if not lane.notice_owed:
         book.use(f"state {endpoint.id}", HOUR)
+        book.use("state", HOUR)
         _tell(book, f"endpoint.{endpoint.state}", endpoint)
 
 
 def state_notice_wait(book: Book, endpoint: Endpoint) -> int:
-    return book.wait(f"state {endpoint.id}", _STATE_NOTICES_AN_HOUR)
+    return max(
+        book.wait(f"state {endpoint.id}", _STATE_NOTICES_AN_HOUR),
+        book.wait("state", _ACCOUNT_STATE_NOTICES_AN_HOUR),
+    )
 
 
 def exhausted(book: Book, endpoint: Endpoint, delivery: Delivery) -> None:

@@ -1,6 +1,7 @@
 """The outbox: events that are published if the transaction which inserted them commits."""
 
 from collections.abc import Sequence
+from hashlib import sha256
 from typing import Any
 
 import msgspec
@@ -52,10 +53,25 @@ async def lock_oldest(tx: Transaction, max_rows: int, max_bytes: int) -> list[En
     return [Entry(*row) for row in await tx.fetch(sql, ids, MAX_DATA_BYTES)]
 
 
+async def unfenced(tx: Transaction, entries: list[Entry]) -> list[Entry]:
+    """Leave out the rows of accounts deleted since. Call it after trying the accounts' locks."""
+    digests = {entry.account: _digest(entry.account) for entry in entries}
+    sql = "SELECT account_digest, outbox_id FROM outbox_fences WHERE account_digest = $1"
+    rows = await tx.fetch_each(sql, [(digest,) for digest in digests.values()])
+    fences = {row[0]: row[1] for row in rows}
+    return [entry for entry in entries if entry.id >= fences.get(digests[entry.account], entry.id)]
+
+
+def _digest(account_id: str) -> bytes:
+    """A deleted account's id is not kept, since it may well be a name or an email address."""
+    return sha256(account_id.encode()).digest()
+
+
 async def settle(tx: Transaction, done: list[int], rejected: list[tuple[Entry, Refusal]]) -> None:
     await tx.execute_each(
-        "INSERT INTO outbox_rejects VALUES ($1, $2, $3, $4, $5, $6, $7) ON CONFLICT DO NOTHING",
-        [(e.id, e.account, e.type, e.data, why.code, why.detail, tx.now) for e, why in rejected],
+        """INSERT INTO outbox_rejects (account, type, data, code, detail, rejected_at)
+        VALUES ($1, $2, $3, $4, $5, $6)""",
+        [(e.account, e.type, e.data, why.code, why.detail, tx.now) for e, why in rejected],
     )
     await tx.fetch("DELETE FROM outbox WHERE id = ANY($1)", done)
 
@@ -81,5 +97,15 @@ async def dismiss(tx: Transaction, reject_id: int) -> bool:
 
 
 async def forget_account(tx: Transaction, account_id: str) -> None:
+    """Delete its rows, and fence off those that open transactions have yet to commit."""
+    sql = "INSERT INTO outbox (account, type, data) VALUES ($1, '', '') RETURNING id"
+    [(next_id,)] = await tx.fetch(sql, account_id)
+    await tx.fetch(
+        """INSERT INTO outbox_fences VALUES ($1, $2, $3)
+        ON CONFLICT (account_digest) DO UPDATE SET outbox_id = $2, created_at = $3""",
+        _digest(account_id),
+        next_id,
+        tx.now,
+    )
     await tx.fetch("DELETE FROM outbox WHERE account = $1", account_id)
     await tx.fetch("DELETE FROM outbox_rejects WHERE account = $1", account_id)

@@ -10,6 +10,7 @@ from pombo.store.driver import Transaction
 AGEING = {
     "endpoint_log": ("endpoint_id, created_at", "created_at"),
     "hours": ("endpoint_id, starts_at", "starts_at"),
+    "outbox_fences": ("account_digest", "created_at"),
     "outbox_rejects": ("id", "rejected_at"),
     "passes": ("digest", "expires_at"),
     "totals": ("starts_at, name", "starts_at"),
