@@ -62,6 +62,7 @@ class Engine:
             stack.push_async_callback(store.close)
             engine = cls(settings, store, sender, Random())
             await startup.prepare(store, settings, engine.vault, engine.desks.mirror)
+            stack.push_async_callback(startup.hand_over, store, settings)
             stack.push_async_callback(engine._stop)
             engine.own(engine.loop.run())
             engine.own(engine.desks.mirror.follow())

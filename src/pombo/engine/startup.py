@@ -1,5 +1,6 @@
 """Opening the database, and checking that it and the settings belong together."""
 
+from contextlib import suppress
 from hashlib import sha256
 from pathlib import Path
 
@@ -35,7 +36,7 @@ async def prepare(store: Store, settings: Settings, vault: Vault, mirror: Mirror
 async def _check(store: Store, settings: Settings, vault: Vault) -> None:
     async with store.migrating() as tx:
         await vault.require(tx, store.name)
-        policies = sha256(msgspec.json.encode(settings.all_policies, order="sorted")).hexdigest()
+        policies = _digest_of_policies(settings)
         for name, account_id in (await accounts.policies_in_use(tx)).items():
             if name not in settings.all_policies:
                 raise StoreError(
@@ -47,6 +48,19 @@ async def _check(store: Store, settings: Settings, vault: Vault) -> None:
     await _wake_all(store)  # A new limit may let waiting deliveries go at once.
     async with store.write() as tx:
         await set_fact(tx, "policies", policies)
+
+
+async def hand_over(store: Store, settings: Settings) -> None:
+    """In a rolling change of policies, this node has put accounts to sleep by the old limits."""
+    with suppress(Unavailable):
+        async with store.read() as tx:
+            outdated = await get_fact(tx, "policies") != _digest_of_policies(settings)
+        if outdated:
+            await _wake_all(store)
+
+
+def _digest_of_policies(settings: Settings) -> str:
+    return sha256(msgspec.json.encode(settings.all_policies, order="sorted")).hexdigest()
 
 
 async def _wake_all(store: Store) -> None:

@@ -25,10 +25,10 @@ class Location(Struct):
 
 
 def locate(url: str) -> Location:
-    # A password with an unescaped / ? or # lands in another part, so no message quotes any part.
+    # A password with an unescaped / or ? lands in another part, so no message quotes any part.
     malformed = StoreError(
         "database: the URL should read postgresql://USER:PASSWORD@HOST:PORT/NAME. "
-        "In a password, write / as %2F, ? as %3F and # as %23."
+        "In a password, write / as %2F and ? as %3F."
     )
     if not (parts := _URL.fullmatch(url.strip())):
         raise malformed
