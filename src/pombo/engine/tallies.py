@@ -55,6 +55,9 @@ class Tallies:
         """A worker that replaces another carries on its row, so that no count ever falls."""
         self._rows, self._row = rows, rows[own]
 
+    def own(self) -> list[float]:
+        return list(self._row)
+
     def totals(self) -> list[float]:
         return list(map(sum, zip(*self._rows, strict=True)))
 

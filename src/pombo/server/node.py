@@ -7,6 +7,7 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from pombo.config import Settings
 from pombo.engine import Engine
 from pombo.engine.tallies import Row
+from pombo.engine.totals import Totals
 from pombo.server.front import Links, banner_links, create_front
 from pombo.server.http import local_url, serving
 from pombo.server.process import raise_open_file_limit, settle_memory
@@ -22,6 +23,7 @@ async def running_node(
         engine = await stack.enter_async_context(Engine.open(settings))
         if tally_rows:
             engine.tallies.share(tally_rows, number)
+        engine.own(Totals(engine).run())
         await stack.enter_async_context(serving(create_front(engine), listener))
         settle_memory()
         try:

@@ -1,0 +1,71 @@
+"""Saving the figures for the console's charts.
+
+A counter row in the turn would make all nodes wait for each other. So each node adds what its
+tallies have gained to the table now and then, and a crash loses a few seconds of them.
+"""
+
+import asyncio
+from collections import Counter
+from contextlib import suppress
+
+import structlog
+
+from pombo.engine import Engine
+from pombo.engine.tallies import ATTEMPTS, PUBLISHED, UNDELIVERED
+from pombo.rules.book import ending
+from pombo.rules.times import MINUTE, SECOND
+from pombo.store import Unavailable, accounts, overview
+
+# Besides these, the table has a count of failed deliveries under each reason.
+EVENTS, SUCCEEDED, FAILED = "events", "attempts_succeeded", "attempts_failed"
+PEAKS = BACKLOG, OVERDUE_S = "backlog", "overdue_s"
+
+_FLUSH_S = 5
+_LAST_FLUSH_S = 2
+
+log = structlog.get_logger()
+
+
+class Totals:
+    def __init__(self, engine: Engine) -> None:
+        self._store = engine.store
+        self._tallies = engine.tallies
+        self._saved = self._counts()
+
+    def _counts(self) -> Counter[str]:
+        row = list(map(int, self._tallies.own()))
+        counts = Counter({EVENTS: row[PUBLISHED]})
+        for result, cell in ATTEMPTS.items():
+            counts[SUCCEEDED if result == "success" else FAILED] += row[cell]
+        for reason, cell in UNDELIVERED.items():
+            if ending(reason) == "failed":
+                counts[reason] = row[cell]
+        return counts
+
+    async def run(self) -> None:
+        try:
+            while True:
+                await asyncio.sleep(_FLUSH_S)
+                try:
+                    await self.flush()
+                except Unavailable:
+                    pass  # The turn loop reports outages.
+                except Exception:
+                    log.exception("saving the console's totals failed")
+        except asyncio.CancelledError:
+            with suppress(Unavailable, TimeoutError):
+                await asyncio.wait_for(self.flush(), _LAST_FLUSH_S)
+            raise
+
+    async def flush(self) -> None:
+        """An idle node writes nothing."""
+        async with self._store.read() as tx:
+            backlog, due_at = await accounts.backlog(tx)
+        counts = self._counts()
+        # A write that fails may have happened, so its gains are dropped rather than doubled.
+        gains, self._saved = counts - self._saved, counts
+        if backlog or gains:
+            minute, overdue_s = tx.now - tx.now % MINUTE, (tx.now - (due_at or tx.now)) // SECOND
+            async with self._store.write() as tx:
+                await overview.add_totals(tx, minute, gains)
+                await overview.raise_peaks(tx, minute, {BACKLOG: backlog, OVERDUE_S: overdue_s})

@@ -1,0 +1,97 @@
+"""What every page passes through: the session, CSRF and reach checks, and the safety headers."""
+
+import asyncio
+import hmac
+
+from starlette.datastructures import QueryParams
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import Response
+from starlette.routing import Route
+
+from pombo.engine import Engine, insight, sessions
+from pombo.engine.inbox import unavailable
+from pombo.portal.page import Page
+from pombo.portal.visit import LOCALE_COOKIE, Visit
+from pombo.rules.refusal import Refusal
+from pombo.store import Unavailable
+
+_MAX_FORM_BYTES = 512 * 1024
+_MAX_OPEN_FORM_BYTES = 8 * 1024  # From someone who has not signed in.
+_FORM_S = 30
+_CSP = (
+    "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
+    "connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors "
+)
+
+
+def route(engine: Engine, page: Page) -> Route:
+    realm: sessions.Realm = "console" if page.path.startswith("/console") else "portal"
+    framers = engine.settings.portal.frame_ancestors if realm == "portal" else ()
+    headers = {
+        "content-security-policy": _CSP + (" ".join(framers) or "'none'"),
+        "cache-control": "no-store",
+        "referrer-policy": "same-origin",
+        "x-content-type-options": "nosniff",
+        "x-robots-tag": "noindex",
+    }
+
+    async def respond(request: Request) -> Response:
+        visit = Visit(engine, request, realm)
+        try:
+            await _admit(visit, page)
+            response = await page.handler(visit)
+        except Refusal as refusal:
+            response = _refuse(visit, refusal)
+        except Unavailable:
+            response = _refuse(visit, unavailable("The database is away."))
+        if visit.query.get("lang") == visit.locale and (visit.session or realm == "console"):
+            visit.set_cookie(response, LOCALE_COOKIE, visit.locale)
+        response.headers.update(headers)
+        return response
+
+    return Route(page.path, respond, methods=page.methods)
+
+
+async def _admit(visit: Visit, page: Page) -> None:
+    # This also covers signing in, where there is no session to tie a token to.
+    if visit.posted and visit.request.headers.get("sec-fetch-site", "same-origin") != "same-origin":
+        raise Refusal("forbidden", "The form came from another site.")
+    if page.needs == "nothing":
+        visit.form = await _read_form(visit.request, _MAX_OPEN_FORM_BYTES)
+        return
+
+    if visit.realm == "portal" and visit.path["place"] != visit.place:
+        raise Refusal("unauthorized", "This is another session's address.")
+    visit.session = await sessions.read_session(visit.engine, visit.realm, visit.token)
+    visit.grant = visit.session.grant
+    if page.needs == "write" and visit.grant.read_only:
+        raise Refusal("forbidden", "This session is read-only.")
+    if visit.posted:
+        visit.form = await _read_form(visit.request, _MAX_FORM_BYTES)
+        if not hmac.compare_digest(visit.form.get("csrf", "").encode(), visit.csrf.encode()):
+            raise Refusal("forbidden", "The form came from another session.")
+    for kind in visit.path.keys() & {"endpoint", "delivery"}:
+        environment = visit.grant.environment
+        await insight.locate(visit.engine, visit.account.id, environment, kind, visit.path[kind])
+
+
+async def _read_form(request: Request, max_bytes: int) -> QueryParams:
+    body = bytearray()
+    try:
+        async with asyncio.timeout(_FORM_S):
+            async for chunk in request.stream():
+                body += chunk
+                if len(body) > max_bytes:
+                    raise Refusal("too_large", "The form is too large.")
+    except (TimeoutError, ClientDisconnect):
+        raise Refusal("invalid_request", "The form did not arrive whole.") from None
+    return QueryParams(bytes(body))
+
+
+def _refuse(visit: Visit, refusal: Refusal) -> Response:
+    if refusal.code == "unauthorized" and visit.realm == "console":
+        return visit.redirect("/sign-in", ended=1 if "token" in visit.path else None)
+    response = visit.render("refused", refusal.status, refusal=refusal)
+    if refusal.retry_after_s:
+        response.headers["retry-after"] = str(refusal.retry_after_s)
+    return response

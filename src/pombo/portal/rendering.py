@@ -1,0 +1,102 @@
+"""The templates of each language, and the filters that they use."""
+
+import re
+from datetime import datetime
+from functools import cache, partial
+from hashlib import sha256
+from io import BytesIO
+from pathlib import Path
+
+import msgspec
+from babel import Locale, numbers, units
+from babel.dates import format_datetime
+from babel.messages import mofile, pofile
+from babel.support import NullTranslations, Translations
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
+from markupsafe import Markup
+
+from pombo import models
+from pombo.portal import charts, languages
+from pombo.portal.assets import STATIC
+from pombo.rules.times import parse_duration, to_datetime
+
+_HERE = Path(__file__).parent
+_UNITS = {"day": 86_400_000, "hour": 3_600_000, "minute": 60_000, "second": 1000, "millisecond": 1}
+# Past this a body is shown as it is: laying it out would hold up the node's other work.
+_MAX_LAID_OUT_CHARS = 16_384
+_JSON_TOKEN = re.compile(r'("(?:[^"\\]|\\.)*")(:?)|[^\s\[\]{},"]+')
+
+
+@cache
+def environment(tag: models.Locale) -> Environment:
+    locale = Locale.parse(tag, sep="-")
+    env = Environment(
+        loader=FileSystemLoader([_HERE / "templates", _HERE / "samples"]),
+        extensions=["jinja2.ext.i18n"],
+        autoescape=True,
+        auto_reload=False,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    env.install_gettext_translations(_translations(tag), newstyle=True)  # type: ignore[attr-defined]
+    version = sha256(b"".join(map(Path.read_bytes, sorted(STATIC.iterdir())))).hexdigest()[:8]
+    env.globals.update(languages=languages.NAMES, bars=charts.bars, assets_version=version)
+    env.filters.update(
+        number=partial(numbers.format_decimal, locale=locale),
+        percent=partial(_percent, locale),
+        duration=partial(_duration, locale),
+        time=partial(_time, locale),
+        datetime=to_datetime,
+        json=_json,
+    )
+    return env
+
+
+def _translations(tag: models.Locale) -> NullTranslations:
+    """Compiled in memory, so that there is no build step."""
+    if tag == "en":
+        return NullTranslations()
+    compiled = BytesIO()
+    with (_HERE / "locales" / f"{tag}.po").open("rb") as source:
+        mofile.write_mo(compiled, pofile.read_po(source))
+    return Translations(BytesIO(compiled.getvalue()))
+
+
+def _percent(locale: Locale, part: int, whole: int) -> str:
+    """Rounded down, so that 100% means that nothing failed."""
+    return numbers.format_percent(part * 1000 // whole / 1000, "0.#%", locale) if whole else "–"
+
+
+def _duration(locale: Locale, length: str | int) -> str:
+    """Of seconds, or of text such as "2h36m"."""
+    left_ms = parse_duration(length) // 1000 if isinstance(length, str) else length * 1000
+    parts = []
+    for unit, unit_ms in _UNITS.items():
+        if left_ms >= unit_ms * (2 if unit == "day" else 1):
+            count, left_ms = divmod(left_ms, unit_ms)
+            parts.append(units.format_unit(count, f"duration-{unit}", locale=locale))
+    return " ".join(parts) or "–"
+
+
+def _time(locale: Locale, moment: datetime, style: str = "full") -> Markup:
+    """In UTC, until the page's script puts it in the viewer's zone."""
+    text = format_datetime(moment, "HH:mm" if style == "hour" else "d MMM, HH:mm:ss", locale=locale)
+    tag = Markup('<time datetime="{}" data-style="{}">{} UTC</time>')
+    return tag.format(moment.isoformat(timespec="milliseconds"), style, text)
+
+
+def _json(text: str) -> str:
+    """Indented and coloured. Numbers and strings keep their exact text."""
+    if len(text) > _MAX_LAID_OUT_CHARS:
+        return text
+    laid_out = msgspec.json.format(text)
+    if len(laid_out) > 4 * _MAX_LAID_OUT_CHARS:
+        return text
+    parts, end = [], 0
+    for token in _JSON_TOKEN.finditer(laid_out):
+        kind = "key" if token[2] else "string" if token[1] else "literal"
+        span = Markup('{}<span class="{}">{}</span>')
+        parts.append(span.format(laid_out[end : token.start()], kind, token[0]))
+        end = token.end()
+    return Markup().join([*parts, laid_out[end:]])

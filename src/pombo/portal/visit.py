@@ -1,0 +1,115 @@
+"""One request for a page: who made it, what it holds, and the ways to answer it."""
+
+from hashlib import sha256
+from typing import Any, TypeVar
+from urllib.parse import urlencode, urlsplit
+
+import msgspec
+from starlette.datastructures import QueryParams
+from starlette.requests import Request
+from starlette.responses import HTMLResponse, RedirectResponse, Response
+
+from pombo import models
+from pombo.engine import Engine
+from pombo.engine.sessions import Grant, Realm, Session
+from pombo.portal.languages import choose_locale
+from pombo.rules.refusal import Refusal
+
+SESSION_COOKIE = "pombo_session"
+LOCALE_COOKIE = "pombo_locale"
+
+T = TypeVar("T")
+
+
+class Visit:
+    def __init__(self, engine: Engine, request: Request, realm: Realm) -> None:
+        self.engine = engine
+        self.request = request
+        self.realm = realm
+        self.path: dict[str, str] = request.path_params
+        self.query = request.query_params
+        self.form = QueryParams()
+        self.token = request.cookies.get(SESSION_COOKIE, "")
+        self.session: Session | None = None
+        self.grant = Grant()
+        # A proxy may serve Pombo under a path, which it strips and browsers need.
+        self.root = urlsplit(engine.settings.public_url or "").path
+
+    @property
+    def posted(self) -> bool:
+        return self.request.method == "POST"
+
+    @property
+    def account(self) -> models.Account:
+        assert self.session and self.session.account
+        return self.session.account
+
+    @property
+    def endpoint(self) -> tuple[Engine, str, str]:
+        """The first arguments of an operation on the endpoint in the path."""
+        return self.engine, self.account.id, self.path["endpoint"]
+
+    @property
+    def environments(self) -> tuple[str, ...]:
+        only = self.grant.environment
+        return (only,) if only else self.engine.settings.environments
+
+    @property
+    def locale(self) -> models.Locale:
+        wishes = [self.query.get("lang"), self.request.cookies.get(LOCALE_COOKIE)]
+        browser = self.request.headers.get("accept-language", "")
+        return choose_locale([*wishes, self.grant.locale], browser)
+
+    @property
+    def place(self) -> str:
+        """Each portal session has a path, and so a cookie, of its own: two never mix."""
+        return self._derive("place")[:16]
+
+    @property
+    def csrf(self) -> str:
+        return self._derive("csrf")
+
+    def _derive(self, purpose: str) -> str:
+        return sha256(f"{purpose} {self.token}".encode()).hexdigest()
+
+    @property
+    def home(self) -> str:
+        return self.root + ("/console" if self.realm == "console" else f"/portal/{self.place}")
+
+    def url(self, path: str = "/", **query: object) -> str:
+        given = {name: value for name, value in query.items() if value not in (None, "")}
+        return self.home + path + (f"?{urlencode(given)}" if given else "")
+
+    def here(self, **changes: object) -> str:
+        """This page with another query, less the notice of what was just done."""
+        query = {name: value for name, value in self.query.items() if name != "done"} | changes
+        return "?" + urlencode({name: value for name, value in query.items() if value})
+
+    def render(self, template: str, status: int = 200, **context: Any) -> Response:
+        # Imported here, so that a node whose pages nobody opens never loads Jinja or Babel.
+        from pombo.portal.rendering import environment
+
+        page = environment(self.locale).get_template(f"{template}.html")
+        return HTMLResponse(page.render(context, visit=self), status)
+
+    def redirect(self, path: str = "/", **query: object) -> Response:
+        return RedirectResponse(self.url(path, **query), 303)
+
+    def set_cookie(self, response: Response, name: str, value: str) -> None:
+        """With no value, deletes it. Starlette writes `Partitioned` only from Python 3.14."""
+        https = (self.engine.settings.public_url or "").startswith("https:")
+        framed = self.request.headers.get("sec-fetch-dest") == "iframe"
+        cookie = f"{name}={value}; Path={self.home}; HttpOnly"
+        if self.realm == "portal" and (https or framed):
+            cookie += "; SameSite=None; Secure; Partitioned"
+        else:
+            cookie += "; SameSite=Lax; Secure" if https else "; SameSite=Lax"
+        response.headers.append("set-cookie", cookie if value else f"{cookie}; Max-Age=0")
+
+
+def convert(fields: dict[str, Any], shape: type[T]) -> T:
+    """Check what was typed by the API's own rules."""
+    try:
+        return msgspec.convert(fields, shape)
+    except msgspec.ValidationError as error:
+        raise Refusal.of_input(error) from None

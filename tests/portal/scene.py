@@ -1,0 +1,86 @@
+"""A world with something to show on every page. Its sender is a stub, so nothing is dialled."""
+
+from random import Random
+
+from pombo.engine.totals import Totals
+from pombo.rules.outcome import Outcome
+from pombo.rules.times import MINUTE, SECOND
+
+TYPES = {
+    "invoice.paid": "A customer paid an invoice.",
+    "invoice.overdue": "An invoice passed its due date.",
+    "order.created": "An order was placed.",
+    "order.shipped": "An order left the warehouse.",
+}
+DATA = {"id": "in_1042", "status": "paid", "amount": 12990, "currency": "BRL", "test": False}
+BUSY = Outcome(status_code=503, duration_us=412_000, excerpt=b'{"error": "upstream is restarting"}')
+
+
+async def stage(world, rounds=2):
+    """Plays `rounds` half hours of traffic. Gives the paths of the portal's and console's pages."""
+    totals, random = Totals(world.engine), Random(0)
+    for name, description in TYPES.items():
+        fields = {"description": description, "example": DATA}
+        await world.call("PUT", f"/v1/event-types/{name}", fields)
+    await world.account(name="Acme Ltda")
+    await world.account("empty", name="New customer")
+    shop = await world.endpoint(
+        "https://api.acme.test/webhooks", description="Storefront", headers={"X-Team": "shop"}
+    )
+    books = await world.endpoint(
+        "https://erp.acme.test/hooks/billing",
+        description="Accounting",
+        event_types=["invoice.*"],
+        filter={"status": ["paid", "overdue"]},
+    )
+    new = await world.endpoint(
+        "https://staging.acme.test/webhooks", environment="sandbox", verified=False
+    )
+    world.sender.always(Outcome(status_code=200, duration_us=87_000))
+    for number in range(rounds):
+        if number % 23 in (8, 9, 10):
+            world.sender.script(*[BUSY] * 3, 404, url=shop["url"])
+        for _ in range(3 + min(number % 48, 48 - number % 48) // 3 + random.randrange(3)):
+            await world.publish(random.choice(list(TYPES)), DATA)
+        await totals.flush()
+        await world.advance(30 * MINUTE - 7 * SECOND)
+
+    world.sender.script("challenge_mismatch", url=new["url"])
+    test = await world.act(new, "test")
+    world.sender.script(401, url=books["url"])
+    await world.publish("invoice.overdue", DATA)
+    world.sender.script(BUSY, Outcome(error="timeout", duration_us=10 * SECOND), url=shop["url"])
+    event = await world.publish("invoice.paid", DATA)
+    await world.advance(2 * MINUTE)
+    await world.publish("order.shipped", DATA)
+    await totals.flush()
+    async with world.engine.store.write() as tx:
+        await tx.fetch(
+            "INSERT INTO outbox_rejects VALUES (99, 'gone', 'a.b', '{}', 'not_found', $1, $2)",
+            "No such account. Check its id.",
+            tx.now,
+        )
+
+    paused = f"endpoints/{books['id']}"
+    portal = {
+        "list": "",
+        "endpoint": f"endpoints/{shop['id']}",
+        "paused": f"{paused}?event_type=invoice.paid",
+        "challenge": f"endpoints/{new['id']}?test={test['id']}",
+        "delivery": f"deliveries/{event['deliveries'][0]['id']}",
+        "new": "endpoints/new",
+        **{name: f"{paused}/{name}" for name in ("edit", "remove", "recover", "rotate", "secret")},
+        "event-types": "event-types",
+        "help": "help",
+        "missing": "endpoints/ep_0",
+    }
+    console = {
+        "overview": "?period=day",
+        "accounts": "accounts",
+        "new-account": "accounts/new",
+        "account": "account?id=acme",
+        "event": f"events?id={event['id']}",
+        "outbox": "outbox",
+        "sign-in": "sign-in",
+    }
+    return portal, console
