@@ -104,8 +104,8 @@ async def _check_lane(tx: Transaction, book: Book, endpoint_id: str) -> AsyncIte
         yield f"counts {len(lane.tests)} waiting tests, but has {tests.count}"
     if generations.keys() - {cut.generation for cut in lane.cuts}:
         yield "has pending deliveries that nothing will send or end"
-    if queue.without_body:
-        yield f"has {queue.without_body} pending deliveries with no body"
+    if queue.count and (lost := await audit.without_body(tx, endpoint_id, lane.generation)):
+        yield f"has {lost} pending deliveries with no body"
 
     if queue.count and endpoint and endpoint.ordered:  # Only the oldest can be due.
         oldest = endpoint_id, lane.generation, 1, 0

@@ -4,7 +4,7 @@ from msgspec import Struct
 
 from pombo.store.driver import Transaction
 
-_ORPHAN_BATCH = 5000
+_BATCH = 5000
 
 
 class Queue(Struct):
@@ -13,7 +13,6 @@ class Queue(Struct):
     count: int = 0
     due_at: int | None = None
     deadline: int | None = None
-    without_body: int = 0
 
 
 class Ownership(Struct):
@@ -42,9 +41,9 @@ OWNERSHIPS = (
 async def orphans(tx: Transaction, of: Ownership, after: int | str) -> tuple[int, int | str | None]:
     """How many of the next rows have no owner, and the last key looked at."""
     batch = f"SELECT {of.key} AS k FROM {of.table} WHERE {of.key} > $1 ORDER BY {of.key} LIMIT $2"
-    [(last,)] = await tx.fetch(f"SELECT max(k) FROM ({batch}) batch", after, _ORPHAN_BATCH)
+    [(last,)] = await tx.fetch(f"SELECT max(k) FROM ({batch}) batch", after, _BATCH)
     sql = f"""SELECT count(*) FROM {of.table} t WHERE t.{of.key} > $1 AND t.{of.key} <= $2
-        AND NOT EXISTS (SELECT 1 FROM {of.owner} o WHERE {of.link})"""
+        AND (SELECT 1 FROM {of.owner} o WHERE {of.link}) IS NULL"""
     [(count,)] = await tx.fetch(sql, after, last)
     return count, last
 
@@ -67,10 +66,20 @@ async def endpoint_ids(tx: Transaction, account_key: int) -> list[str]:
 
 async def queues(tx: Transaction, endpoint_id: str) -> dict[int, Queue]:
     """By generation."""
-    sql = """SELECT generation, count(*), min(due_at), min(deadline),
-            count(*) - count((SELECT 1 FROM bodies WHERE bodies.event_id = deliveries.event_id))
+    sql = """SELECT generation, count(*), min(due_at), min(deadline)
         FROM deliveries WHERE endpoint_id = $1 AND state = 'pending' GROUP BY generation"""
     return {row[0]: Queue(*row[1:]) for row in await tx.fetch(sql, endpoint_id)}
+
+
+async def without_body(tx: Transaction, endpoint_id: str, generation: int) -> int:
+    """How many of the deliveries that are due first could not be sent."""
+    sql = """SELECT count(*) FROM (
+            SELECT event_id FROM deliveries
+            WHERE endpoint_id = $1 AND state = 'pending' AND generation = $2
+            ORDER BY due_at, created_at LIMIT $3
+        ) head WHERE (SELECT 1 FROM bodies WHERE bodies.event_id = head.event_id) IS NULL"""
+    [(count,)] = await tx.fetch(sql, endpoint_id, generation, _BATCH)
+    return int(count)
 
 
 async def sending(tx: Transaction, endpoint_id: str) -> dict[int, int]:

@@ -16,7 +16,7 @@ _IN_SPAN = "endpoint_id = $1 AND state = $2 AND created_at >= $3 AND created_at 
 # A delivery is open to recover while its body is kept, and no other delivery of its event to its
 # endpoint came later or succeeded.
 _WITH_OPENNESS = f"""SELECT {columns(Delivery)},
-    EXISTS (SELECT 1 FROM bodies WHERE bodies.event_id = d.event_id) AND NOT EXISTS (
+    (SELECT 1 FROM bodies WHERE bodies.event_id = d.event_id) IS NOT NULL AND NOT EXISTS (
         SELECT 1 FROM deliveries other
         WHERE other.event_id = d.event_id AND other.endpoint_id || '' = d.endpoint_id
         AND (other.ordinal > d.ordinal OR other.state = 'delivered')
@@ -78,7 +78,7 @@ async def recent_attempts(
     """Newest first, from before a (`recorded_at`, account); with whether the body is there."""
     of_account = () if account_key is None else (account_key,)
     sql = f"""SELECT {columns(Attempt, "a")}, {columns(Delivery, "d")},
-            EXISTS (SELECT 1 FROM bodies WHERE bodies.event_id = a.event_id)
+            (SELECT 1 FROM bodies WHERE bodies.event_id = a.event_id)
         FROM attempts a JOIN deliveries d ON d.event_id = a.event_id AND d.ordinal = a.ordinal
         WHERE a.recorded_at >= $1 AND (a.recorded_at, a.account) < ($2, $3)
         {"AND a.account = $5" if of_account else ""}

@@ -16,6 +16,8 @@ _FIELDS = Endpoint.__struct_fields__
 _UPSERT = f"{insert('endpoints', _FIELDS)} ON CONFLICT (id) DO UPDATE SET " + ", ".join(
     f"{name} = excluded.{name}" for name in _FIELDS[2:]
 )
+# The sum keeps PostgreSQL from scanning a partial index that it takes to be small.
+_NOT_REMOVED = "removed_at + 0 IS NULL"
 _ERASE = "UPDATE endpoints SET credentials = NULL, removed_at = $2"
 
 
@@ -37,7 +39,7 @@ class Endpoints:
             found.append(endpoints)
         if missing:
             sql = f"""SELECT {columns(Endpoint)} FROM endpoints
-                WHERE account = ANY($1) AND removed_at IS NULL"""
+                WHERE account = ANY($1) AND {_NOT_REMOVED}"""
             rows = await tx.fetch(sql, list(missing))
             try:
                 opened = sorted(map(self._open, rows), key=lambda e: e.created_at)
@@ -93,7 +95,7 @@ async def remove(tx: Transaction, endpoint_ids: list[str]) -> None:
 
 
 async def remove_all(tx: Transaction, account_key: int) -> None:
-    await tx.fetch(f"{_ERASE} WHERE account = $1 AND removed_at IS NULL", account_key, tx.now)
+    await tx.fetch(f"{_ERASE} WHERE account = $1 AND {_NOT_REMOVED}", account_key, tx.now)
 
 
 async def whereabouts(

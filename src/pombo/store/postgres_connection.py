@@ -20,6 +20,7 @@ SETTINGS = {
     "enable_bitmapscan": "off",
     "enable_hashjoin": "off",
     "enable_mergejoin": "off",
+    "enable_material": "off",
     "enable_sort": "off",
     "plan_cache_mode": "force_generic_plan",
     "jit": "off",
@@ -34,6 +35,7 @@ _OUTAGES = ("08", "25006", "25P03", "40", "53", "55P03", "57", "58")
 _BROKEN = (OSError, asyncpg.InternalClientError, asyncpg.InvalidCachedStatementError)
 _ERRORS = (*_BROKEN, asyncpg.PostgresError, asyncpg.InterfaceError)
 _MAX_STATEMENTS = 512
+_PLAN_LIFE_S = 5  # Any index suits an empty table, and ANALYZE can be a minute behind.
 _NOW = "(extract(epoch FROM clock_timestamp()) * 1000000)::bigint"
 
 
@@ -45,6 +47,7 @@ class Connection:
         self.raw = raw
         self.pooled = True
         self._clock = clock
+        self._planned_s = time.monotonic()
         self._statements: dict[str, PreparedStatement] = {}
         self._settings = "".join(f"SET LOCAL {n} = '{value}';" for n, value in SETTINGS.items())
 
@@ -88,8 +91,11 @@ class Connection:
         A script's rows are not returned, but the server reports each new `application_name`.
         """
         self.monotonic_s = time.monotonic()
+        first = self._settings
+        if not self.pooled and self.monotonic_s > self._planned_s + _PLAN_LIFE_S:
+            first, self._planned_s = "DISCARD PLANS;", self.monotonic_s
         await self.run_script(
-            f"""BEGIN ISOLATION LEVEL {mode}; {self._settings}
+            f"""BEGIN ISOLATION LEVEL {mode}; {first}
             SELECT set_config('application_name', '{label} ' || {_NOW}, true),
                 set_config('synchronous_commit',
                     replace(current_setting('synchronous_commit'), 'off', 'on'), true)"""

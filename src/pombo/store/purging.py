@@ -51,7 +51,8 @@ async def claim_bodies(
 
 async def claim_events(tx: Transaction, before: int, limit: int) -> list[str]:
     """Old events whose bodies have gone already."""
-    sql = """SELECT id, EXISTS (SELECT 1 FROM bodies WHERE event_id = id) FROM events
+    # Not EXISTS, which PostgreSQL may answer by reading every body's key into a hash table.
+    sql = """SELECT id, (SELECT 1 FROM bodies WHERE event_id = id) FROM events
         WHERE created_at < $1 ORDER BY created_at LIMIT $2 FOR UPDATE SKIP LOCKED"""
     return [row[0] for row in await tx.fetch(sql, before, limit) if not row[1]]
 
