@@ -11,6 +11,7 @@ from starlette.types import ASGIApp
 
 from pombo.config import ConfigError
 from pombo.rules.targets import bracket
+from pombo.server.joining import JoiningProtocol
 
 _BACKLOG = 4096
 # Longer than the 60 s for which load balancers keep a connection, so that they close it first.
@@ -52,7 +53,7 @@ async def serving(
     config = uvicorn.Config(
         app,
         interface="asgi3",
-        http="httptools",
+        http=JoiningProtocol,
         ws="none",
         lifespan="off",
         log_config=None,
