@@ -151,4 +151,6 @@ class Turn:
         """Retention leaves a body alone while any of its deliveries is still to end."""
         self.bodies = desk.changes.bodies
         if stored := {start.delivery.event_id for start in self.starts} - self.bodies.keys():
-            self.bodies = self.bodies | await events.bodies(desk.tx, list(stored))
+            found = await events.bodies(desk.tx, list(stored))
+            # If one is missing, fail before the commit, where only its account suffers.
+            self.bodies = self.bodies | {event_id: found[event_id] for event_id in stored}
