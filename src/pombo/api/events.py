@@ -1,5 +1,7 @@
 """Routes for events."""
 
+from contextlib import suppress
+
 import msgspec
 
 from pombo import models
@@ -13,9 +15,28 @@ _OTHER_FIELDS_BYTES = 64 * 1024
 
 routes = Routes("Events")
 
+# What other languages' JSON writers put in data, and the parser refuses even to skip.
+# Each has a stand-in of the same length.
+_UNSKIPPABLE = {rb"\ud": rb"\u0", rb"\uD": rb"\u0", b"NaN": b"111", b"Infinity": b"11111111"}
+
 
 class _UnreadBatch(models.Input):
     events: list[msgspec.Raw]
+
+
+def _split_batch(body: bytes) -> list[msgspec.Raw]:
+    """Each event's bytes, so that one with a lone surrogate or a NaN can fail alone."""
+    with suppress(Refusal):
+        return list(wire.decode_body(body, _UnreadBatch).events)
+    masked = body
+    for text, stand_in in _UNSKIPPABLE.items():
+        masked = masked.replace(text, stand_in)
+    events, end = [], 0
+    for event in wire.decode_body(masked, _UnreadBatch).events[: models.MAX_BATCH_EVENTS + 1]:
+        start = masked.index(event, end)
+        end = start + len(event)
+        events.append(msgspec.Raw(body[start:end]))
+    return events
 
 
 @routes.add(
@@ -49,16 +70,16 @@ async def publish(call: Call[models.NewEvent]) -> Reply:
     "/v1/events/batch",
     models.BatchResults,
     body=models.Batch,
-    decode_as=_UnreadBatch,
+    decode=_split_batch,
     statuses=(202,),
     max_bytes=models.MAX_BATCH_BYTES,
     scope="publish",
 )
-async def publish_batch(call: Call[_UnreadBatch]) -> models.BatchResults:
+async def publish_batch(call: Call[list[msgspec.Raw]]) -> models.BatchResults:
     """Publish up to 1,000 events, for any accounts. A bad event fails alone."""
-    if len(call.input.events) > models.MAX_BATCH_EVENTS:
+    if len(call.input) > models.MAX_BATCH_EVENTS:
         raise Refusal("too_large", "`events`: a batch can have 1,000 events at most.")
-    results = await publishing.publish_batch(call.engine, list(map(_read, call.input.events)))
+    results = await publishing.publish_batch(call.engine, list(map(_read, call.input)))
     return models.BatchResults(
         [models.Refused(wire.problem(r)) if isinstance(r, Refusal) else r for r in results]
     )

@@ -65,7 +65,8 @@ class Router:
             given = None
             if operation.body:
                 body = await wire.read_body(receive, operation.max_bytes)
-                given = wire.decode_body(body, operation.decode_as or operation.body)
+                decode = operation.decode
+                given = decode(body) if decode else wire.decode_body(body, operation.body)
             elif operation.query:
                 given = wire.decode_query(scope["query_string"], operation.query)
             result = await operation.handler(Call(self._engine, granted, path, headers, given))
