@@ -29,6 +29,7 @@ class EndpointQuery(TimedPaging):
 async def create_endpoint(
     engine: Engine, account_id: str, new: models.NewEndpoint
 ) -> models.CreatedEndpoint:
+    _refuse_masks(new)
     new = replace(new, url=normalize_url(new.url, engine.settings.network))
     check_headers(new.headers)
     _check_signature(engine, new.signature)
@@ -160,6 +161,7 @@ def _check_signature(engine: Engine, signature: models.ExtraSignature | None) ->
 
 def _edited(engine: Engine, before: Endpoint, change: models.EndpointChange) -> Endpoint:
     change = _unmasked(change, before.credentials)
+    _refuse_masks(change)
     if change.url is not UNSET and change.url != before.credentials.url:
         change.url = normalize_url(change.url, engine.settings.network)
     if change.headers is not UNSET:
@@ -174,8 +176,6 @@ def _unmasked(change: models.EndpointChange, stored: Credentials) -> models.Endp
     url, headers = change.url, change.headers
     if url is not UNSET and url.strip() == mask_url(stored.url):
         url = stored.url
-    elif url is not UNSET and f"//{models.MASK}@" in url:
-        raise invalid("url", "its credentials are masked. Give them again with the new URL.")
     if headers is not UNSET:
         known = {name.lower(): value for name, value in stored.headers.items()}
         headers = {
@@ -183,3 +183,10 @@ def _unmasked(change: models.EndpointChange, stored: Credentials) -> models.Endp
             for name, value in headers.items()
         }
     return replace(change, url=url, headers=headers)
+
+
+def _refuse_masks(given: models.NewEndpoint | models.EndpointChange) -> None:
+    if given.url is not UNSET and f"//{models.MASK}@" in given.url:
+        raise invalid("url", "its credentials are masked. Give them again with the new URL.")
+    if given.headers is not UNSET and models.MASK in given.headers.values():
+        raise invalid("headers", "a new header's value is masked. Give the real value.")
