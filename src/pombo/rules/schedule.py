@@ -56,9 +56,9 @@ def next_attempt(
     else:
         low = ended_at + step - spread
         high = max(low, min(ended_at + step + spread, last - sum(later_steps)))
-    if low >= delivery.deadline:
-        return NEVER, slot + 1
     if retry_after is not None and retry_after > last:
         return max(last, ended_at), len(steps)
+    if low >= delivery.deadline:
+        return NEVER, slot + 1
     low, high = (max(min(bound, last), ended_at) for bound in (low, high))
     return max(random.randint(low, high), retry_after or 0), slot + 1
