@@ -81,13 +81,13 @@ class StubSender:
         self.sent, self.held = [], []
         self._clock = clock
         self._scripts = defaultdict(deque)
-        self._usual = {None: 200}
+        self.usual = {None: 200}
 
     def script(self, *answers, url=None):
         self._scripts[url].extend(answers)
 
     def always(self, answer, url=None):
-        self._usual[url] = answer
+        self.usual[url] = answer
 
     def to(self, url):
         return [sent for sent in self.sent if sent.request.url == url]
@@ -99,7 +99,7 @@ class StubSender:
     async def send(self, request):
         self.sent.append(sent := Sent(self._clock(), request))
         script = self._scripts.get(request.url) or self._scripts.get(None)
-        answer = script.popleft() if script else self._usual.get(request.url, self._usual[None])
+        answer = script.popleft() if script else self.usual.get(request.url, self.usual[None])
         if answer == HOLD:
             sent.answer = asyncio.get_running_loop().create_future()
             self.held.append(sent)

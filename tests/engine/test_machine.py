@@ -1,0 +1,333 @@
+"""Random histories of the real engine and store. For a long run, set TEST_HISTORIES=1000."""
+
+import asyncio
+import itertools
+import os
+from collections import Counter
+from contextlib import AsyncExitStack
+from dataclasses import dataclass, field
+from functools import wraps
+
+import pytest
+from hypothesis import HealthCheck, settings
+from hypothesis import strategies as st
+from hypothesis.stateful import (
+    RuleBasedStateMachine,
+    initialize,
+    invariant,
+    rule,
+    run_state_machine_as_test,
+)
+
+from pombo.rules.outcome import Outcome
+from pombo.rules.times import DAY, HOUR, MINUTE, SECOND
+from tests.support.world import HOLD, START, World, moment, path_of, stamp
+
+BACKLOG, QUOTA, PER_ENDPOINT, PER_ACCOUNT, RESENDS = 12, 24, 2, 3, 2
+LIMITS = {
+    "max_backlog": BACKLOG,
+    "daily_attempts": QUOTA,
+    "endpoint_concurrency": PER_ENDPOINT,
+    "account_concurrency": PER_ACCOUNT,
+    "resends_per_minute": RESENDS,
+}
+MOST_ATTEMPTS = {"strict": 7, "simple": 5}  # One account for each, named after it.
+POLICIES = {f"small-{name}": {"extends": name, **LIMITS} for name in MOST_ATTEMPTS}
+
+accounts = st.sampled_from(list(MOST_ATTEMPTS))
+picks = st.integers(0, 30)
+answers = st.sampled_from(
+    [
+        *(503, 503, 200, 404, 401, 410, "timeout", "unsafe_address"),
+        *(Outcome(429, retry_after=seconds) for seconds in ("30", "7200", "999999")),
+    ]
+)
+moods = st.just(HOLD) | answers
+durations = st.sampled_from([SECOND, 20 * SECOND, 6 * MINUTE, 3 * HOUR, DAY, 6 * DAY, 25 * DAY])
+event_types = st.sampled_from([None, ["a"], ["a", "b"]])
+
+
+@dataclass
+class Target:
+    """What the platform knows of an endpoint."""
+
+    shown: dict
+    ever: set = field(default_factory=set)  # Every event that was for it.
+    asked: set = field(default_factory=set)  # Those that may go to it as it is now.
+    last_started: int = 0
+
+
+def step(method):
+    """Run a coroutine as a rule, and judge the attempts that it led to."""
+
+    @wraps(method)
+    def run(self, **arguments):
+        self.runner.run(method(self, **arguments))
+        self.runner.run(self.observe())
+
+    return run
+
+
+def pick(items, number):
+    items = list(items)
+    return items[-1 - number % len(items) :][:1] if items else []
+
+
+class Histories(RuleBasedStateMachine):
+    def __init__(self, data_dir, database):
+        super().__init__()
+        self.runner, self.stack = asyncio.Runner(), AsyncExitStack()
+        self.world = World(data_dir, database, policies=POLICIES)
+        self.runner.run(self.stack.enter_async_context(self.world))
+        self.urls = (f"https://h.test/{number}" for number in itertools.count())
+        self.targets, self.owners = {}, {}
+        self.accepted = {}  # By id: the account and the time of publish.
+        self.started, self.judged = [], 0
+        self.spent, self.resent = Counter(), {name: [] for name in MOST_ATTEMPTS}
+        self.watch()
+
+    def watch(self):
+        self.world.engine.watchers.append(lambda changes: self.started.extend(changes.started))
+
+    def teardown(self):
+        self.runner.run(self.stack.aclose())
+        self.runner.close()
+
+    @initialize(mood=moods, ordered=st.booleans())
+    @step
+    async def begin(self, mood, ordered):
+        self.world.sender.always(mood)
+        for account in MOST_ATTEMPTS:
+            await self.world.account(account, policy=f"small-{account}")
+            await self.add(account, None, ordered)
+
+    async def add(self, account, types, ordered):
+        if sum(each.shown["account"] == account for each in self.targets.values()) < 4:
+            url = next(self.urls)
+            shown = await self.world.endpoint(url, account, event_types=types, ordered=ordered)
+            self.targets[shown["id"]], self.owners[url] = Target(shown), (account, shown["id"])
+
+    @rule(account=accounts, types=event_types, ordered=st.booleans())
+    @step
+    async def add_endpoint(self, account, types, ordered):
+        await self.add(account, types, ordered)
+
+    @rule(account=accounts, event_type=st.sampled_from("ab"), count=st.integers(1, 8))
+    @step
+    async def publish(self, account, event_type, count):
+        matching = [
+            endpoint_id
+            for endpoint_id, each in self.targets.items()
+            if each.shown["account"] == account
+            and event_type in (each.shown["event_types"] or "ab")
+        ]
+        for event in await self.world.publish_many(count, event_type, account):
+            assert [each["endpoint_id"] for each in event["deliveries"]] == matching
+            for delivery in event["deliveries"]:
+                self.accepted[delivery["id"]] = account, moment(event["created_at"])
+                self.targets[delivery["endpoint_id"]].ever.add(event["id"])
+                self.targets[delivery["endpoint_id"]].asked.add(event["id"])
+
+    @rule(mood=moods)
+    def change_mood(self, mood):
+        self.world.sender.always(mood)
+
+    @rule(number=picks, answer=answers)
+    @step
+    async def answer(self, number, answer):
+        if held := self.world.sender.held:
+            await self.world.release(answer, number % len(held))
+
+    async def pass_time(self, duration):
+        """No real attempt outlives its timeout."""
+        world = self.world
+        if duration > SECOND or any(world.now - s.at >= 9 * SECOND for s in world.sender.held):
+            mood, end = world.sender.usual[None], world.now + duration
+            world.sender.always("timeout" if mood == HOLD else mood)
+            while world.sender.held:
+                await world.release("timeout")
+            await world.advance(end - world.now)
+            world.sender.always(mood)
+        else:
+            await world.advance(duration)
+
+    @rule(duration=durations, purge=st.booleans())
+    @step
+    async def wait(self, duration, purge):
+        await self.pass_time(duration)
+        if purge:
+            await self.world.purge()
+
+    @rule(down_for=st.just(0) | durations)
+    @step
+    async def crash(self, down_for):
+        await self.world.crash()
+        self.world.clock.now += down_for
+        await self.world.open()
+        self.watch()
+        await self.world.settle()
+
+    @rule(number=picks, move=st.booleans(), types=event_types)
+    @step
+    async def edit(self, number, move, types):
+        for target in pick(self.targets.values(), number):
+            before = target.shown
+            change = {"url": next(self.urls)} if move else {"event_types": types}
+            after = await self.world.edit(before, **change)
+            self.owners[after["url"]] = self.owners[before["url"]]
+            if move or types != before["event_types"]:
+                target.asked = set()
+
+    @rule(number=picks)
+    @step
+    async def pause(self, number):
+        for target in pick(self.targets.values(), number):
+            response = await self.world.api.post(f"{path_of(target.shown)}/pause")
+            assert response.is_success == (target.shown["state"] in ("active", "paused"))
+
+    @rule(number=picks)
+    @step
+    async def activate(self, number):
+        inactive = [each for each in self.targets.values() if each.shown["state"] != "active"]
+        for target in pick(inactive, number):
+            if target.shown["state"] != "paused":
+                self.world.sender.script(200, url=target.shown["url"])
+                test = await self.world.begin_test(target.shown)
+                await self.pass_time(20 * SECOND)
+                passed = (await test)["state"] == "delivered"
+                await self.observe()
+                if not passed:
+                    return
+            target.shown = await self.world.act(target.shown, "activate")
+
+    def note_resend(self, account, response):
+        assert response.status_code in (202, 404, 409, 429)
+        if response.is_success:
+            times = self.resent[account]
+            times.append(self.world.now)
+            assert sum(time > self.world.now - MINUTE for time in times) <= RESENDS
+
+    @rule(number=picks)
+    @step
+    async def resend(self, number):
+        for delivery_id, (account, published_at) in pick(self.accepted.items(), number):
+            path = f"/v1/accounts/{account}/deliveries/{delivery_id}/resend"
+            self.note_resend(account, response := await self.world.api.post(path))
+            if response.is_success:
+                self.accepted[response.json()["id"]] = account, published_at
+
+    @rule(number=picks, include_changed=st.booleans())
+    @step
+    async def recover(self, number, include_changed):
+        for target in pick(self.targets.values(), number):
+            account = target.shown["account"]
+            body = {"since": stamp(START), "include_changed": include_changed}
+            response = await self.world.api.post(f"{path_of(target.shown)}/recover", json=body)
+            self.note_resend(account, response)
+            if include_changed and response.is_success:
+                target.asked |= target.ever
+
+    @rule(number=picks, what=st.sampled_from(["event", "event", "event", "endpoint", "account"]))
+    @step
+    async def delete(self, number, what):
+        for target in pick(self.targets.values(), number):
+            account = target.shown["account"]
+            if what == "event":
+                for event in pick(await self.world.pages(f"/v1/accounts/{account}/events"), number):
+                    await self.world.call("DELETE", f"/v1/accounts/{account}/events/{event['id']}")
+                    for each in self.targets.values():
+                        each.asked.discard(event["id"])
+                        each.ever.discard(event["id"])
+            elif what == "endpoint":
+                await self.world.call("DELETE", path_of(target.shown))
+                del self.targets[target.shown["id"]]
+            else:
+                await self.start_afresh(account)
+
+    async def start_afresh(self, account):
+        await self.world.call("DELETE", f"/v1/accounts/{account}")
+        await self.world.account(account, policy=f"small-{account}")
+        self.targets = {k: v for k, v in self.targets.items() if v.shown["account"] != account}
+        self.accepted = {k: v for k, v in self.accepted.items() if v[0] != account}
+        self.owners = {k: (None, v[1]) if v[0] == account else v for k, v in self.owners.items()}
+        self.spent = Counter({k: v for k, v in self.spent.items() if k[0] != account})
+        self.resent[account] = []
+        await self.add(account, None, False)
+
+    @rule()
+    @step
+    async def everything_accepted_ends(self):
+        await self.pass_time(7 * DAY + MINUTE)
+        unfinished = """SELECT 1 FROM deliveries JOIN endpoints e ON e.id = endpoint_id
+            JOIN accounts a ON a.key = e.account
+            WHERE a.id IS NOT NULL AND deliveries.state IN ('pending', 'sending')"""
+        assert await self.world.sql(unfinished) == []
+        for delivery_id, (account, published_at) in self.accepted.items():
+            if published_at + 30 * DAY > self.world.now:
+                delivery = await self.world.delivery({"id": delivery_id}, account)
+                self.judge_history(delivery, account, published_at)
+        self.accepted.clear()
+
+    def judge_history(self, delivery, account, published_at):
+        attempts = delivery["attempts"]
+        starts = [moment(each["started_at"]) for each in attempts]
+        interrupted = sum(each["error"] == "interrupted" for each in attempts)
+        assert len(attempts) == delivery["attempt_count"]
+        assert len(attempts) - min(interrupted, 3) <= MOST_ATTEMPTS[account]
+        assert all(start < min(starts[0] + DAY, published_at + 7 * DAY) for start in starts)
+        successes = [number for number, each in enumerate(attempts) if each["status_code"] == 200]
+        assert successes == ([len(attempts) - 1] if delivery["state"] == "delivered" else [])
+        assert (delivery["reason"] is None) == (delivery["state"] == "delivered")
+
+    async def observe(self):
+        world = self.world
+        assert len(self.started) == len(world.sender.sent)
+        for delivery, sent in list(zip(self.started, world.sender.sent, strict=True))[
+            self.judged :
+        ]:
+            target = self.targets[delivery.endpoint_id]
+            assert (sent.request.url, sent.request.event_id) == (
+                target.shown["url"],
+                delivery.event_id,
+            )
+            if delivery.trigger != "test":
+                assert delivery.event_id in target.asked
+                assert target.shown["state"] == "active"
+                assert not target.shown["ordered"] or delivery.created_at >= target.last_started
+                target.last_started = delivery.created_at
+                self.spent[target.shown["account"], sent.at // DAY] += 1
+        self.judged = len(self.started)
+        for shown in await world.pages("/v1/endpoints"):
+            self.targets[shown["id"]].shown = shown
+        for account in await world.pages("/v1/accounts"):
+            assert account["usage"]["backlog"] <= BACKLOG
+            assert account["usage"]["attempts_today"] == self.spent[account["id"], world.now // DAY]
+        await world.check()
+
+    @invariant()
+    def no_limit_is_passed(self):
+        assert max(self.spent.values(), default=0) <= QUOTA
+        flying = [self.owners[sent.request.url] for sent in self.world.sender.held]
+        for account in MOST_ATTEMPTS:
+            assert sum(owner == account for owner, _ in flying) <= PER_ACCOUNT
+        for endpoint_id, target in self.targets.items():
+            most = 1 if target.shown["ordered"] else PER_ENDPOINT
+            assert sum(each == endpoint_id for _, each in flying) <= most
+        assert self.world.engine.flights.room.attempts == len(flying)
+
+
+@pytest.mark.parametrize(("kind", "histories"), [("sqlite", 25), ("postgres", 5)])
+def test_no_history_breaks_a_promise(kind, histories, tmp_path_factory, request):
+    def machine():
+        cluster = request.getfixturevalue("postgres") if kind == "postgres" else None
+        return Histories(tmp_path_factory.mktemp("history"), cluster and cluster.create_database())
+
+    options = settings(
+        max_examples=int(os.environ.get("TEST_HISTORIES", histories)),
+        stateful_step_count=50,
+        derandomize=True,
+        deadline=None,
+        database=None,
+        suppress_health_check=list(HealthCheck),
+    )
+    run_state_machine_as_test(machine, settings=options)
