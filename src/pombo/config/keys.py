@@ -10,6 +10,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from pombo.config.settings import MIN_KEY_CHARS, ConfigError, Settings
+from pombo.store import disk
 
 _NAMES = ("secret_key", "api_key")
 _STAGED = "secret_key.new"
@@ -57,7 +58,8 @@ def _write_once(path: Path, key: str) -> None:
         os.fsync(draft.fileno())
         with suppress(FileExistsError):
             path.hardlink_to(draft.name)
-    _sync(path.parent)
+    # A database that outlived its key in a power cut could never be read again.
+    disk.sync(path.parent)
 
 
 def stage_secret_key(directory: Path, key: str) -> str:
@@ -77,14 +79,5 @@ def adopt_secret_key(directory: Path) -> Path:
     kept = directory / f"secret_key.until-{datetime.now(UTC):%Y%m%dT%H%M%S.%fZ}"
     kept.hardlink_to(directory / "secret_key")
     (directory / _STAGED).replace(directory / "secret_key")
-    _sync(directory)
+    disk.sync(directory)
     return kept
-
-
-def _sync(path: Path) -> None:
-    # A database that outlived its key in a power cut could never be read again.
-    directory = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(directory)
-    finally:
-        os.close(directory)

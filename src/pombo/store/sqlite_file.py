@@ -1,6 +1,5 @@
 """Reading a SQLite database as a whole, which needs no claim on it: a server may be running."""
 
-import os
 import tempfile
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
@@ -8,6 +7,7 @@ from pathlib import Path
 
 import apsw
 
+from pombo.store import disk
 from pombo.store.driver import StoreError
 
 
@@ -37,16 +37,8 @@ def back_up(path: Path, target: Path) -> None:
             draft.touch(mode=0o600)
             with reading(path) as connection:
                 connection.execute("VACUUM INTO ?", (str(draft),))
-            _sync(draft)
+            disk.sync(draft)
             draft.rename(target)
-        _sync(target.parent)
+        disk.sync(target.parent)
     except OSError as error:
         raise StoreError(f"{target} cannot be written: {error.strerror}") from None
-
-
-def _sync(path: Path) -> None:
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
