@@ -92,6 +92,28 @@ async def test_deleting_is_done_in_small_batches(world):
     assert await world.count("events") == 0
 
 
+@pytest.mark.parametrize("account_deleted", [False, True])
+async def test_a_batch_is_small_in_bytes_too(world, account_deleted):
+    await world.account()
+    for _ in range(12):
+        await world.publish(data="x" * 1_000_000)
+    await (world.api.delete(A) if account_deleted else world.advance(8 * DAY))
+    assert await retention.purge(world.engine)
+    assert 0 < await world.count("bodies") < 12
+    await world.purge()
+    assert await world.count("bodies") == 0
+
+
+async def test_an_endpoints_log_and_hourly_counts_go_on_day_30(world, endpoint):
+    for _ in range(3):
+        await world.publish()
+        await world.act(endpoint, "secret/rotate")
+        await world.advance(HOUR)
+    await world.advance(30 * DAY - 3 * HOUR)
+    await purge(world)
+    assert (await world.count("endpoint_log"), await world.count("hours")) == (2, 1)
+
+
 async def test_a_shorter_retention_ends_deliveries_before_deleting_them(world, endpoint):
     await world.act(endpoint, "pause")
     delivery = await world.deliver()

@@ -57,7 +57,7 @@ async def purge(engine: "Engine") -> bool:
         for table in purging.AGEING:
             counts.append(await purging.delete_aged(tx, table, history_before, _BATCH))
     async with store.write() as tx:
-        more |= await purging.delete_from_deleted_account(tx, _BATCH)
+        more |= await purging.delete_from_deleted_account(tx, _BATCH, TURN_BYTES)
     return await _expire(engine, unfinished) or more or max(counts) >= _BATCH // 2
 
 

@@ -3,8 +3,10 @@
 Each batch is claimed with SKIP LOCKED, so nodes that purge together never wait for each other.
 """
 
+from collections.abc import Sequence
+
 from pombo.store import events, passes
-from pombo.store.driver import Transaction
+from pombo.store.driver import Row, Transaction
 
 # Tables whose rows simply go when they are old: their key, and the column that gives their age.
 AGEING = {
@@ -20,11 +22,12 @@ AGEING = {
 
 async def delete_aged(tx: Transaction, table: str, before: int, limit: int) -> int:
     key, age = AGEING[table]
-    sql = f"""DELETE FROM {table} WHERE ({key}) IN (
-            SELECT {key} FROM {table} WHERE {age} < $1 ORDER BY {age} LIMIT $2
-            FOR UPDATE SKIP LOCKED
-        ) RETURNING 1"""
-    return len(await tx.fetch(sql, before, limit))
+    sql = f"SELECT {key} FROM {table} WHERE {age} < $1 ORDER BY {age} LIMIT $2"
+    rows = await tx.fetch(f"{sql} FOR UPDATE SKIP LOCKED", before, limit)
+    # Row by row, because SQLite scans the whole table for `(a, b) IN (SELECT ...)`.
+    match = " AND ".join(f"{name} = ${number}" for number, name in enumerate(key.split(", "), 1))
+    await tx.execute_each(f"DELETE FROM {table} WHERE {match}", list(map(tuple, rows)))
+    return len(rows)
 
 
 async def erase_rejected_data(tx: Transaction, before: int, limit: int) -> int:
@@ -41,12 +44,19 @@ async def claim_bodies(
     """Old bodies' events, and whether they filled the batch."""
     sql = """SELECT event_id, length(body) FROM bodies WHERE created_at < $1
         ORDER BY created_at LIMIT $2 FOR UPDATE SKIP LOCKED"""
+    rows = await tx.fetch(sql, before, limit)
+    event_ids = _within(max_bytes, rows)
+    return event_ids, len(event_ids) < len(rows) or len(rows) == limit
+
+
+def _within(max_bytes: int, sized: Sequence[Row]) -> list[str]:
+    """The first events of (id, size of body), because erasing takes time for each byte."""
     event_ids = []
-    for event_id, size in await tx.fetch(sql, before, limit):
+    for event_id, size in sized:
         if max_bytes > 0:
             event_ids.append(event_id)
-            max_bytes -= size
-    return event_ids, max_bytes <= 0 or len(event_ids) == limit
+            max_bytes -= size or 0
+    return event_ids
 
 
 async def claim_events(tx: Transaction, before: int, limit: int) -> list[str]:
@@ -71,7 +81,7 @@ async def delete_events(tx: Transaction, event_ids: list[str]) -> None:
     await tx.fetch("DELETE FROM events WHERE id = ANY($1)", event_ids)
 
 
-async def delete_from_deleted_account(tx: Transaction, limit: int) -> bool:
+async def delete_from_deleted_account(tx: Transaction, limit: int, max_bytes: int) -> bool:
     """Delete a batch of one deleted account's events, or the last of it. False if there is none."""
     rows = await tx.fetch(
         "SELECT key FROM accounts WHERE id IS NULL LIMIT 1 FOR UPDATE SKIP LOCKED"
@@ -79,8 +89,9 @@ async def delete_from_deleted_account(tx: Transaction, limit: int) -> bool:
     if not rows:
         return False
     key = rows[0][0]
-    sql = "SELECT id FROM events WHERE account = $1 ORDER BY created_at LIMIT $2 FOR UPDATE"
-    if event_ids := [row[0] for row in await tx.fetch(sql, key, limit)]:
+    sql = """SELECT id, (SELECT length(body) FROM bodies WHERE event_id = id) FROM events
+        WHERE account = $1 ORDER BY created_at LIMIT $2 FOR UPDATE"""
+    if event_ids := _within(max_bytes, await tx.fetch(sql, key, limit)):
         await events.erase_bodies(tx, event_ids)
         await delete_events(tx, event_ids)
         return True
