@@ -56,6 +56,10 @@ class Desk:
 
     async def open_books(self, locked: Sequence[Account]) -> None:
         desks, settings = self.desks, self.desks.settings
+        if any(account.ledger.clock > self.tx.now for account in locked):
+            # Another node served it after this transaction began: do not start attempts before
+            # the end of those whose slots they take.
+            await self.tx.read_clock()
         self.changes.now = self.tx.now
         endpoints = await desks.endpoints.of(self.tx, locked)
         for account, own in zip(locked, endpoints, strict=True):

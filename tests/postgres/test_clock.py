@@ -1,0 +1,13 @@
+import pytest
+
+from pombo.store import accounts
+
+
+@pytest.mark.parametrize("database", ["postgres"], indirect=True)
+async def test_a_turn_that_was_overtaken_before_its_lock_does_not_act_in_the_past(world):
+    await world.account()
+    async with world.engine.desks.open() as desk:
+        await world.advance(1000)
+        await world.publish()
+        await desk.open_books(await accounts.lock_free(desk.tx, ["acme"]))
+        assert desk.books["acme"].now == world.now
