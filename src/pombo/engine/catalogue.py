@@ -1,6 +1,6 @@
 """Operations on the catalogue of event types."""
 
-from msgspec import Raw
+from msgspec import Raw, Struct
 from msgspec.structs import asdict
 
 from pombo import models
@@ -14,6 +14,12 @@ from pombo.store import catalogue
 
 MAX_EVENT_TYPES = 2000
 _MAX_JSON_BYTES = 100 * 1024
+
+
+class Summary(Struct):
+    name: str
+    description: str
+    has_example: bool
 
 
 async def put_event_type(
@@ -50,6 +56,12 @@ async def list_event_types(engine: Engine, paging: Paging) -> models.Page[models
     async with engine.store.read() as tx:
         rows = await catalogue.page(tx, paging.before(), paging.limit + 1)
     return paging.page(rows, lambda row: row[:1], lambda row: row[1])
+
+
+async def list_summaries(engine: Engine) -> list[Summary]:
+    """All types by name, without their examples and schemas, which can be large."""
+    async with engine.store.read() as tx:
+        return [Summary(*row) for row in await catalogue.summaries(tx)]
 
 
 async def get_event_type(engine: Engine, name: str) -> models.EventType:

@@ -41,6 +41,11 @@ async def page(tx: Transaction, before: int, limit: int) -> Sequence[tuple[int, 
     return [(row[0], _event_type(row[1:])) for row in await tx.fetch(sql, before, limit)]
 
 
+async def summaries(tx: Transaction) -> Sequence[Row]:
+    sql = "SELECT name, description, example <> 'null' FROM event_types ORDER BY name"
+    return await tx.fetch(sql)
+
+
 async def enforced_schemas(tx: Transaction) -> dict[str, str]:
     rows = await tx.fetch("SELECT name, schema FROM event_types WHERE enforce")
     return {row[0]: row[1] for row in rows}
