@@ -7,18 +7,21 @@ from collections import Counter
 from contextlib import AsyncExitStack
 from dataclasses import dataclass, field
 from functools import wraps
+from typing import get_args
 
 import pytest
-from hypothesis import HealthCheck, settings
+from hypothesis import HealthCheck, Phase, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import (
     RuleBasedStateMachine,
     initialize,
     invariant,
+    precondition,
     rule,
     run_state_machine_as_test,
 )
 
+from pombo.models import Reason
 from pombo.rules.outcome import Outcome
 from pombo.rules.times import DAY, HOUR, MINUTE, SECOND
 from tests.support.world import HOLD, START, World, moment, path_of, stamp
@@ -36,13 +39,9 @@ POLICIES = {f"small-{name}": {"extends": name, **LIMITS} for name in MOST_ATTEMP
 
 accounts = st.sampled_from(list(MOST_ATTEMPTS))
 picks = st.integers(0, 30)
-answers = st.sampled_from(
-    [
-        *(503, 503, 200, 404, 401, 410, "timeout", "unsafe_address"),
-        *(Outcome(429, retry_after=seconds) for seconds in ("30", "7200", "999999")),
-    ]
-)
-moods = st.just(HOLD) | answers
+ANSWERS = [200, 404, 401, 410, "unsafe_address", *[503, "timeout"] * 3]
+ANSWERS += [Outcome(429, retry_after=seconds) for seconds in ("30", "7200", "999999")]
+MOODS = [*ANSWERS, *[HOLD, 200] * 5]
 durations = st.sampled_from([SECOND, 20 * SECOND, 6 * MINUTE, 3 * HOUR, DAY, 6 * DAY, 25 * DAY])
 event_types = st.sampled_from([None, ["a"], ["a", "b"]])
 
@@ -58,12 +57,13 @@ class Target:
 
 
 def step(method):
-    """Run a coroutine as a rule, and judge the attempts that it led to."""
+    """Run a coroutine as a rule, amid traffic, and judge the attempts that each led to."""
 
     @wraps(method)
     def run(self, **arguments):
         self.runner.run(method(self, **arguments))
         self.runner.run(self.observe())
+        self.runner.run(self.traffic())
 
     return run
 
@@ -74,8 +74,9 @@ def pick(items, number):
 
 
 class Histories(RuleBasedStateMachine):
-    def __init__(self, data_dir, database):
+    def __init__(self, data_dir, database, endings):
         super().__init__()
+        self.endings = endings
         self.runner, self.stack = asyncio.Runner(), AsyncExitStack()
         self.world = World(data_dir, database, policies=POLICIES)
         self.runner.run(self.stack.enter_async_context(self.world))
@@ -87,19 +88,39 @@ class Histories(RuleBasedStateMachine):
         self.watch()
 
     def watch(self):
-        self.world.engine.watchers.append(lambda changes: self.started.extend(changes.started))
+        def note(changes):
+            self.started += changes.started
+            self.endings.update(each.reason for each in changes.created + changes.updated)
+
+        self.world.engine.watchers.append(note)
 
     def teardown(self):
         self.runner.run(self.stack.aclose())
         self.runner.close()
 
-    @initialize(mood=moods, ordered=st.booleans())
+    async def traffic(self):
+        """Left to itself Hypothesis favours a few rules, and would mostly act on empty queues."""
+        random, world = self.random, self.world
+        world.sender.always(random.choice(MOODS))
+        account = random.choice(list(MOST_ATTEMPTS))
+        if random.random() < 0.4:
+            await self.activate_one(random.randrange(8))
+        elif sum(each.shown["account"] == account for each in self.targets.values()) < 2:
+            await self.add(account, None, random.random() < 0.5)
+        await self.observe()
+        await self.publish(account, random.choice("ab"), random.choice([1, 1, 2, 6]))
+        await self.observe()
+        if world.sender.held and random.random() < 0.6:
+            await world.release(random.choice(ANSWERS), random.randrange(len(world.sender.held)))
+            await self.observe()
+
+    @initialize(random=st.randoms(use_true_random=True))
     @step
-    async def begin(self, mood, ordered):
-        self.world.sender.always(mood)
+    async def begin(self, random):
+        self.random = random
         for account in MOST_ATTEMPTS:
             await self.world.account(account, policy=f"small-{account}")
-            await self.add(account, None, ordered)
+            await self.add(account, None, random.random() < 0.5)
 
     async def add(self, account, types, ordered):
         if sum(each.shown["account"] == account for each in self.targets.values()) < 4:
@@ -112,8 +133,6 @@ class Histories(RuleBasedStateMachine):
     async def add_endpoint(self, account, types, ordered):
         await self.add(account, types, ordered)
 
-    @rule(account=accounts, event_type=st.sampled_from("ab"), count=st.integers(1, 8))
-    @step
     async def publish(self, account, event_type, count):
         matching = [
             endpoint_id
@@ -127,16 +146,6 @@ class Histories(RuleBasedStateMachine):
                 self.accepted[delivery["id"]] = account, moment(event["created_at"])
                 self.targets[delivery["endpoint_id"]].ever.add(event["id"])
                 self.targets[delivery["endpoint_id"]].asked.add(event["id"])
-
-    @rule(mood=moods)
-    def change_mood(self, mood):
-        self.world.sender.always(mood)
-
-    @rule(number=picks, answer=answers)
-    @step
-    async def answer(self, number, answer):
-        if held := self.world.sender.held:
-            await self.world.release(answer, number % len(held))
 
     async def pass_time(self, duration):
         """No real attempt outlives its timeout."""
@@ -188,6 +197,9 @@ class Histories(RuleBasedStateMachine):
     @rule(number=picks)
     @step
     async def activate(self, number):
+        await self.activate_one(number)
+
+    async def activate_one(self, number):
         inactive = [each for each in self.targets.values() if each.shown["state"] != "active"]
         for target in pick(inactive, number):
             if target.shown["state"] != "paused":
@@ -254,6 +266,7 @@ class Histories(RuleBasedStateMachine):
         self.resent[account] = []
         await self.add(account, None, False)
 
+    @precondition(lambda self: len(self.accepted) > 40)
     @rule()
     @step
     async def everything_accepted_ends(self):
@@ -316,11 +329,14 @@ class Histories(RuleBasedStateMachine):
         assert self.world.engine.flights.room.attempts == len(flying)
 
 
-@pytest.mark.parametrize(("kind", "histories"), [("sqlite", 25), ("postgres", 5)])
+@pytest.mark.parametrize(("kind", "histories"), [("sqlite", 15), ("postgres", 3)])
 def test_no_history_breaks_a_promise(kind, histories, tmp_path_factory, request):
+    endings = set()
+
     def machine():
         cluster = request.getfixturevalue("postgres") if kind == "postgres" else None
-        return Histories(tmp_path_factory.mktemp("history"), cluster and cluster.create_database())
+        database = cluster and cluster.create_database()
+        return Histories(tmp_path_factory.mktemp("history"), database, endings)
 
     options = settings(
         max_examples=int(os.environ.get("TEST_HISTORIES", histories)),
@@ -328,6 +344,9 @@ def test_no_history_breaks_a_promise(kind, histories, tmp_path_factory, request)
         derandomize=True,
         deadline=None,
         database=None,
+        phases=[Phase.generate],  # Shrinking would take many minutes.
         suppress_health_check=list(HealthCheck),
     )
     run_state_machine_as_test(machine, settings=options)
+    if kind == "sqlite":  # Enough histories to have met every way in which an event can fail.
+        assert endings >= set(get_args(Reason)) - {"challenge_mismatch"}
