@@ -3,7 +3,6 @@
 import re
 from importlib.resources import files
 
-from jinja2 import Environment
 from markupsafe import Markup, escape
 
 from pombo.api.openapi import Json
@@ -11,6 +10,8 @@ from pombo.rules.refusal import STATUS
 
 
 def render(document: Json) -> str:
+    from jinja2 import Environment  # Here, so that a node whose pages nobody opens stays small.
+
     groups: dict[str, list[Json]] = {tag["name"]: [] for tag in document["tags"]}
     for path, methods in document["paths"].items():
         for method, operation in methods.items():
