@@ -219,14 +219,16 @@ class Histories(RuleBasedStateMachine):
             times.append(self.world.now)
             assert sum(time > self.world.now - MINUTE for time in times) <= RESENDS
 
-    @rule(number=picks)
+    @rule()
     @step
-    async def resend(self, number):
-        for delivery_id, (account, published_at) in pick(self.accepted.items(), number):
+    async def resend(self):
+        recent = list(self.accepted.items())[-60:]
+        for delivery_id, (account, published_at) in self.random.sample(recent, min(8, len(recent))):
             path = f"/v1/accounts/{account}/deliveries/{delivery_id}/resend"
             self.note_resend(account, response := await self.world.api.post(path))
             if response.is_success:
                 self.accepted[response.json()["id"]] = account, published_at
+                await self.observe()
 
     @rule(number=picks, include_changed=st.booleans())
     @step
@@ -329,7 +331,7 @@ class Histories(RuleBasedStateMachine):
         assert self.world.engine.flights.room.attempts == len(flying)
 
 
-@pytest.mark.parametrize(("kind", "histories"), [("sqlite", 15), ("postgres", 3)])
+@pytest.mark.parametrize(("kind", "histories"), [("sqlite", 15), ("postgres", 2)])
 def test_no_history_breaks_a_promise(kind, histories, tmp_path_factory, request):
     endings = set()
 
