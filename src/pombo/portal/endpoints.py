@@ -5,8 +5,8 @@ from typing import Any
 from starlette.responses import Response
 
 from pombo import models
-from pombo.engine import accounts, endpoints, insight
-from pombo.portal import deliveries, reference
+from pombo.engine import accounts, catalogue, endpoints, insight
+from pombo.portal import deliveries
 from pombo.portal.forms import EndpointForm
 from pombo.portal.page import ENDPOINT, PORTAL, Pages
 from pombo.portal.visit import Visit, convert
@@ -42,7 +42,7 @@ async def show_endpoint(visit: Visit) -> Response:
     activities = {each.endpoint.id: each for each in await _activities(visit)}
     if (activity := activities.get(visit.path["endpoint"])) is None:
         raise not_found("endpoint")
-    types = await reference.event_types(visit)
+    types = await catalogue.list_summaries(visit.engine)
     return visit.render(
         "endpoint",
         activity=activity,
@@ -51,7 +51,7 @@ async def show_endpoint(visit: Visit) -> Response:
         policy=accounts.get_policy(visit.engine, visit.account.policy),
         changes=await insight.list_changes(*visit.endpoint),
         types=[each.name for each in types],
-        examples=[each.name for each in types if reference.example_of(each)],
+        examples=[each.name for each in types if each.has_example],
         **await deliveries.history_of_endpoint(visit),
     )
 
@@ -96,7 +96,7 @@ async def _form_page(
         refusal.status if refusal else 200,
         form=form,
         refusal=refusal,
-        types=await reference.event_types(visit),
+        types=await catalogue.list_summaries(visit.engine),
         policy=accounts.get_policy(visit.engine, visit.account.policy),
         **{"endpoint": None, "cancels": None} | context,
     )

@@ -12,12 +12,6 @@ from pombo.rules.publishing import TESTS_PER_MINUTE
 pages = Pages()
 
 
-async def event_types(visit: Visit) -> list[models.EventType]:
-    """To choose from. Any past the first 500 can still be typed."""
-    page = await catalogue.list_event_types(visit.engine, Paging(models.MAX_PAGE))
-    return sorted(page.data, key=lambda each: each.name)
-
-
 def example_of(event_type: models.EventType) -> str | None:
     text = bytes(event_type.example).decode()
     return None if text == "null" else text

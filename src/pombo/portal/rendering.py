@@ -24,6 +24,7 @@ _HERE = Path(__file__).parent
 _UNITS = {"day": 86_400_000, "hour": 3_600_000, "minute": 60_000, "second": 1000, "millisecond": 1}
 # Past this a body is shown as it is: laying it out would hold up the node's other work.
 _MAX_LAID_OUT_CHARS = 16_384
+_MAX_CONTAINERS = 400  # Indentation grows with the square of the depth.
 _JSON_TOKEN = re.compile(r'("(?:[^"\\]|\\.)*")(:?)|[^\s\[\]{},"]+')
 
 
@@ -39,7 +40,7 @@ def environment(tag: models.Locale) -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    env.install_gettext_translations(_translations(tag), newstyle=True)  # type: ignore[attr-defined]
+    env.install_gettext_translations(translations(tag), newstyle=True)  # type: ignore[attr-defined]
     version = sha256(b"".join(map(Path.read_bytes, sorted(STATIC.iterdir())))).hexdigest()[:8]
     env.globals.update(languages=languages.NAMES, bars=charts.bars, assets_version=version)
     env.filters.update(
@@ -53,7 +54,7 @@ def environment(tag: models.Locale) -> Environment:
     return env
 
 
-def _translations(tag: models.Locale) -> NullTranslations:
+def translations(tag: models.Locale) -> NullTranslations:
     """Compiled in memory, so that there is no build step."""
     if tag == "en":
         return NullTranslations()
@@ -88,7 +89,7 @@ def _time(locale: Locale, moment: datetime, style: str = "full") -> Markup:
 
 def _json(text: str) -> str:
     """Indented and coloured. Numbers and strings keep their exact text."""
-    if len(text) > _MAX_LAID_OUT_CHARS:
+    if len(text) > _MAX_LAID_OUT_CHARS or text.count("{") + text.count("[") > _MAX_CONTAINERS:
         return text
     laid_out = msgspec.json.format(text)
     if len(laid_out) > 4 * _MAX_LAID_OUT_CHARS:

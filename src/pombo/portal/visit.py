@@ -11,9 +11,10 @@ from starlette.responses import HTMLResponse, RedirectResponse, Response
 
 from pombo import models
 from pombo.engine import Engine
-from pombo.engine.sessions import Grant, Realm, Session
+from pombo.engine.sessions import Realm, Session
 from pombo.portal.languages import choose_locale
 from pombo.rules.refusal import Refusal
+from pombo.store.passes import Grant
 
 SESSION_COOKIE = "pombo_session"
 LOCALE_COOKIE = "pombo_locale"

@@ -1,0 +1,83 @@
+import subprocess
+import sys
+
+from pombo.engine import overview
+from pombo.engine.paging import Paging
+from pombo.engine.totals import Totals
+from pombo.rules.times import MINUTE
+from tests.portal.scene import stage
+from tests.portal.visitor import Visitor, operator
+
+
+async def test_totals_count_events_attempts_and_bulk_endings(world):
+    totals = Totals(world.engine)
+    await totals.flush()
+    assert await world.count("totals") == 0
+    await world.account()
+    endpoint = await world.endpoint()
+    await world.publish()
+    await totals.flush()
+    await world.act(endpoint, "pause")
+    await world.publish_many(4)
+    await totals.flush()
+    await world.advance(MINUTE)
+    world.sender.script(410)
+    await world.act(endpoint, "activate")
+    await totals.flush()
+
+    found = await overview.get_overview(world.engine, MINUTE, 2)
+    assert found.series["events"] == [5, 0]
+    assert found.series["attempts_succeeded"] == [1, 0]
+    assert found.series["attempts_failed"] == [0, 1]
+    assert found.series["backlog"] == [4, 0]
+    assert found.failures == [("endpoint_disabled", 3), ("rejected", 1)]
+    assert [each.id for each in found.troubled] == [endpoint["id"]]
+
+
+async def test_search_finds_ids_and_names_a_window_at_a_time(world, monkeypatch):
+    monkeypatch.setattr(overview, "_SEARCHED", 3)
+    names = {"sao": None, "a": "Ótica São João", "b": "Padaria", "sao-2": None, "c": "ÓTICA Sul"}
+    for account, name in names.items():
+        await world.account(account, name=name)
+
+    async def search(text):
+        found, paging = [], Paging(limit=1)
+        while True:
+            page = await overview.search_accounts(world.engine, text, paging)
+            found += [account.id for account in page.data]
+            if not page.next_cursor:
+                return found
+            paging.cursor = page.next_cursor
+
+    assert await search("ótica") == ["c", "a"]
+    assert await search("sao") == ["sao", "sao-2"]
+    assert await search("") == list(names)[::-1]
+    assert await search("%\0") == []
+
+
+async def test_an_account_is_created_given_a_policy_and_opened(world):
+    console = await operator(world)
+    await console.post("accounts/new", id="acme", name="Acme", policy="strict")
+    taken = await console.post("accounts/new", id="acme", name="Other", policy="simple")
+    bad = await console.post("accounts/new", id="a b", policy="simple")
+    assert (taken.status_code, bad.status_code) == (409, 422)
+    assert (await world.get())["name"] == "Acme"
+    await console.post("account?id=acme", name="Acme", policy="simple")
+    assert (await world.get())["policy"] == "simple"
+    opened = await console.post("portal", id="acme", read_only="1")
+    assert "Read-only" in await (await Visitor(world).enter(opened.url)).text()
+
+
+async def test_events_are_looked_up_and_outbox_rows_discarded(world):
+    _, paths = await stage(world)
+    console = await operator(world)
+    assert "in_1042" in await console.text(paths["event"])
+    assert (await console.get("events", id="evt_" + "0" * 28)).status_code == 404
+    assert "could not be published" in await console.text()
+    assert "No such account" in await console.text("outbox")
+    assert "No rows have been set aside" in (await console.post("outbox", id="99")).text
+
+
+def test_a_node_loads_no_templating_until_a_page_is_opened():
+    code = "import sys, pombo.server.node; sys.exit(bool({'jinja2', 'babel'} & set(sys.modules)))"
+    assert subprocess.run([sys.executable, "-c", code]).returncode == 0
