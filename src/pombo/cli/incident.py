@@ -12,9 +12,11 @@ from msgspec import Struct
 from pombo.cli.options import choice, dry_run_option, recovery_options, remote, time_options
 from pombo.cli.output import Output, progress, warn
 from pombo.cli.parallel import by_account
+from pombo.cli.recovering import Recovering, Tally
 from pombo.client import PomboError
 from pombo.models import Endpoint, EndpointState, StateReason
 from pombo.rules.refusal import Refusal
+from pombo.rules.times import SECOND, parse_duration
 
 if TYPE_CHECKING:
     from pombo.client import Pombo
@@ -30,13 +32,6 @@ class _Activated(Struct):
     endpoint: str
     was: EndpointState
     reason: StateReason | None
-
-
-class _Recovered(Struct):
-    account: str
-    endpoint: str
-    queued: int
-    remaining: int
 
 
 class _Sweep:
@@ -106,28 +101,40 @@ def activate(pombo: Pombo, out: Output, reasons: list[str], dry_run: bool, **tim
 
 @click.command()
 @recovery_options
+@click.option(
+    "--patience",
+    "patience_us",
+    type=parse_duration,
+    default="5m",
+    metavar="DURATION",
+    help="Give up on an account after this long with no progress. 5m by default.",
+)
 @remote
-def recover(pombo: Pombo, out: Output, dry_run: bool, **recovery: Any) -> None:
+def recover(pombo: Pombo, out: Output, dry_run: bool, patience_us: int, **recovery: Any) -> None:
     """Resend what the active endpoints of all accounts missed.
 
-    It fills half of an account's backlog at most. If events remain, the exit code is 1: run it
-    again once the backlogs have drained.
+    It waits for backlogs to drain and for rates of resends, until all is queued. If it has to
+    give up on an endpoint, it says why and the exit code is 1.
     """
+    recovering = Recovering(pombo, recovery, patience_us / SECOND)
 
-    def recover_one(endpoint: Endpoint) -> _Recovered:
-        # Counting first leaves the account's rate of resends to the endpoints that need it.
-        result = pombo.recover(endpoint.account, endpoint.id, dry_run=True, **recovery)
-        if result.remaining and not dry_run:
-            result = pombo.recover(endpoint.account, endpoint.id, **recovery)
-        return _Recovered(endpoint.account, endpoint.id, result.queued, result.remaining)
+    def count(endpoint: Endpoint) -> Tally:
+        it = endpoint.account, endpoint.id
+        return Tally(*it, queued=0, remaining=recovering.count(*it))
 
-    sweep = _Sweep("Recovering", list(pombo.find_endpoints(state="active")))
-    done = [each for each in sweep.run(recover_one) if each.queued or each.remaining]
-    out.table(done, _Recovered.__struct_fields__)
-    queued, remaining = sum(each.queued for each in done), sum(each.remaining for each in done)
+    sweep = _Sweep("Counting", list(pombo.find_endpoints(state="active")))
+    tallies = [each for each in sweep.run(count) if each.remaining]
+    missed = sum(each.remaining for each in tallies)
+    if tallies and not dry_run:
+        warn(f"Events to resend: {missed:,}. Endpoints: {len(tallies):,}.")
+        with progress("Recovering", missed) as advance:
+            recovering.run(tallies, advance)
+    out.table(tallies, Tally.__struct_fields__)
+    failed = sweep.failed + recovering.failed
     if dry_run:
-        warn(f"Would resend: {remaining:,}. Failed: {sweep.failed:,}.")
+        warn(f"Would resend: {missed:,}. Failed: {failed:,}.")
     else:
-        warn(f"Queued: {queued:,}. Remaining: {remaining:,}. Failed: {sweep.failed:,}.")
-    if sweep.failed or (remaining and not dry_run):
+        queued, remaining = sum(t.queued for t in tallies), sum(t.remaining for t in tallies)
+        warn(f"Queued: {queued:,}. Remaining: {remaining:,}. Failed: {failed:,}.")
+    if failed:
         raise SystemExit(1)
