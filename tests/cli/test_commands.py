@@ -1,4 +1,3 @@
-import json
 import os
 import subprocess
 import sys
@@ -6,8 +5,8 @@ import sys
 import pytest
 
 from pombo import Pombo, PomboError
-from tests.support.service import Process
-from tests.support.using import ended
+from tests.support.service import Process, Service
+from tests.support.using import ended, eventually
 
 NASTY = "\x1b]0;title\x07\x9b2J[bold]red[/bold]\nsecond\u202e"
 
@@ -121,15 +120,17 @@ def test_an_event_type_takes_its_schema_from_a_file(run, account, tmp_path):
     assert "a/b" not in run("event-types", "list").stdout
 
 
-def test_outbox_rejects_are_listed_and_discarded(run_alone, receiver):
-    # Rows are set aside on PostgreSQL alone, so a stub stands in for such a server.
-    fields = {"id": 7, "account": "a", "type": "t", "data": None, "code": "not_found"}
-    reject = fields | {"detail": "No such account.", "rejected_at": "2026-03-01T09:30:00Z"}
-    receiver.respond(200, json.dumps({"data": [reject], "next_cursor": None}).encode())
-    server = "--url", receiver.url, "--api-key", "k"
-    assert "No such account." in run_alone("outbox", "rejects", *server).stdout
-    run_alone("outbox", "discard", 7, *server)
-    assert receiver.requests[-1][:2] == ("DELETE", "/v1/outbox/rejects/7")
+def test_outbox_rejects_are_listed_and_discarded(run_alone, postgres, postgres_url):
+    with Service("--dev", database=postgres_url) as service:
+        run_alone.env |= {"POMBO_URL": service.url, "POMBO_API_KEY": service.api_key}
+        insert = "INSERT INTO pombo.outbox (account, type, data) VALUES ('nobody', 't', '[1]')"
+        postgres.sql(insert, postgres_url)
+        [reject] = eventually(lambda: run_alone.json("outbox", "rejects"))
+        assert (reject["account"], reject["code"]) == ("nobody", "not_found")
+        assert reject["detail"] in run_alone("outbox", "rejects").stdout
+        run_alone("outbox", "discard", reject["id"])
+        assert run_alone("outbox", "rejects").stdout == "None.\n"
+        assert "(not_found)" in run_alone("outbox", "discard", reject["id"], exits=1).stderr
 
 
 def test_tail_prints_each_attempt_once(service, pombo, account, endpoint):
