@@ -57,7 +57,9 @@ async function receive(request, response) {
     return response.writeHead(400).end();
   }
   try {
-    if (event.type !== "webhook.test") await handleOnce(request.headers["webhook-id"], event);
+    // A test, or an example of an event type, is answered but not acted on.
+    const isTest = request.headers["pombo-test"] === "true";
+    if (!isTest) await handleOnce(request.headers["webhook-id"], event);
     response.writeHead(204).end();
   } catch (error) {
     console.error(error);

@@ -5,10 +5,12 @@ import shutil
 import subprocess
 import sys
 from contextlib import contextmanager
+from datetime import UTC, datetime
 from pathlib import Path
 
 import httpx
 import pytest
+from standardwebhooks import Webhook
 
 from tests.support.using import ended, eventually
 
@@ -101,6 +103,20 @@ def test_a_receiver_handles_each_event_once_even_if_it_failed_at_first(
 
     assert ended(pombo, account, pombo.resend(account, early.id)).state == "delivered"
     assert example.get("/invoices").json() == {"in_1": 4200}
+
+
+def test_a_receiver_does_not_act_on_an_example_of_an_event_type(example):
+    now = datetime.now(UTC)
+    event = {"id": "evt_1", "type": "invoice.created", "timestamp": now.isoformat()}
+    body = json.dumps(event | {"data": {"id": "in_example"}})
+    headers = {
+        "webhook-id": "evt_1",
+        "webhook-timestamp": str(int(now.timestamp())),
+        "webhook-signature": Webhook(SECRET).sign("evt_1", now, body),
+        "pombo-test": "true",
+    }
+    assert example.post("/webhooks", content=body, headers=headers).status_code == 204
+    assert "in_example" not in example.get("/invoices").json()
 
 
 def test_a_receiver_refuses_what_another_secret_signed(pombo, account, example, hook):

@@ -12,7 +12,7 @@ from tests.examples.test_examples import EXAMPLES, install
 from tests.support.service import Service
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture
 def service():
     with Service("--dev") as service:
         service.http.put("/v1/accounts/acme", json={})
@@ -43,8 +43,12 @@ def test_the_shown_receiver_meets_the_challenge_and_checks_signatures(
             right, wrong = post("/endpoints", url=url, secret=secret), post("/endpoints", url=url)
             assert post(f"/endpoints/{right['id']}/test")["state"] == "delivered"
             assert post(f"/endpoints/{wrong['id']}/test")["attempts"][0]["status_code"] == 400
+            plain = post("/endpoints", url=url, secret=secret, challenge=False)
+            ignored = post(f"/endpoints/{plain['id']}/test")
+            assert ignored["state"] == "delivered"
             post(f"/endpoints/{right['id']}/activate")
             event = post("/events", type="order.paid", data={})
-            assert any(event["id"].encode() in line for line in process.stdout)
+            first = next(line for line in process.stdout if b"evt_" in line)
+            assert event["id"].encode() in first
         finally:
             process.kill()
