@@ -49,9 +49,9 @@ def test_the_challenge_is_answered_as_the_library_expects():
 
 @pytest.mark.parametrize(
     ("event_type", "extra", "is_test"),
-    [("webhook.test", {}, True), ("a.b", {"Pombo-Test": "true"}, True), ("a.b", {}, False)],
+    [("webhook.test", {}, False), ("a.b", {"Pombo-Test": "true"}, True), ("a.b", {}, False)],
 )
-def test_a_test_is_known_by_its_type_or_its_header(event_type, extra, is_test):
+def test_a_test_is_known_by_its_header_alone(event_type, extra, is_test):
     body = {"id": "evt_1", "type": event_type, "timestamp": TIME, "data": {}}
     assert verify(*signed(body, **extra), SECRET).is_test is is_test
 

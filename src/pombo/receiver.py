@@ -56,7 +56,7 @@ def verify(body: bytes, headers: Mapping[str, str], secret: str) -> Webhook:
             )
     except (standardwebhooks.WebhookVerificationError, ValueError, RecursionError) as error:
         raise InvalidWebhook(str(error)) from None
-    is_test = event_type == "webhook.test" or headers.get("pombo-test") == "true"
+    is_test = headers.get("pombo-test") == "true"
     return Webhook(headers["webhook-id"], event_type, occurred_at, data, is_test, answer)
 
 

@@ -13,7 +13,16 @@ def detail_of(headers):
 
 @pytest.mark.parametrize(
     "name",
-    ["Host", "content-LENGTH", "Webhook-Id", "webhook_id", "TE", "Proxy-Authorization", "Expect"],
+    [
+        "Host",
+        "content-LENGTH",
+        "Webhook-Id",
+        "webhook_id",
+        "TE",
+        "Proxy-Authorization",
+        "Expect",
+        "Pombo-Test",
+    ],
 )
 def test_a_reserved_name_is_refused_in_any_letter_case(name):
     assert f"{name} is reserved" in detail_of({name: "x"})

@@ -76,6 +76,13 @@ async def test_the_excerpt_is_the_first_kibibyte_as_it_came(sender, receiver):
     assert (await sender.send(request_to(receiver.url()))).excerpt == body[:1024]
 
 
+async def test_an_error_page_does_not_give_away_the_url_or_headers(sender, receiver):
+    receiver.script(reply(404, b"Cannot POST /hooks/CANARY?token=CANARY with key CANARY-KEY"))
+    url = receiver.url("/hooks/CANARY?token=CANARY")
+    outcome = await sender.send(request_to(url, headers={"X-Key": "CANARY-KEY", "X-N": "with"}))
+    assert outcome.excerpt == b"Cannot POST ***?*** with key ***"
+
+
 async def test_where_size_is_ignored_the_status_decides_and_the_rest_is_not_read(sender, receiver):
     receiver.script(reply(200, b"x" * 9000, {"Content-Length": 10**12}))
     outcome = await sender.send(request_to(receiver.url(), oversized_fails=False))

@@ -20,6 +20,7 @@ _RESERVED = {
     "expect",
     "host",
     "keep-alive",
+    "pombo-test",
     "te",
     "trailer",
     "transfer-encoding",

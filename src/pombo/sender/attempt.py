@@ -15,7 +15,7 @@ from pombo.sender.connection import Connection
 from pombo.sender.dialler import Dialler
 from pombo.sender.failure import Failure
 from pombo.sender.pool import Pool
-from pombo.sender.request import Request, answers_challenge, encode_post
+from pombo.sender.request import Request, answers_challenge, encode_post, mask_echoes
 from pombo.sender.resolver import DnsResolver, Resolver
 from pombo.sender.response import Response
 
@@ -120,6 +120,6 @@ def _outcome(
         status_code=response.status_code,
         error=error,
         duration_us=int(duration_s * 1e6),
-        excerpt=response.excerpt,
+        excerpt=mask_echoes(response.excerpt, request),
         retry_after=response.retry_after,
     )

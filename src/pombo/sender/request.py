@@ -4,15 +4,17 @@ import base64
 from datetime import UTC, datetime
 from functools import lru_cache
 from importlib.metadata import version
-from urllib.parse import unquote_to_bytes
+from urllib.parse import unquote_to_bytes, urlsplit
 
 import msgspec
 from standardwebhooks import Webhook, WebhookVerificationError
 
+from pombo.models import MASK
 from pombo.rules.signatures import SignatureScheme
 from pombo.rules.targets import Target, bracket
 
 _USER_AGENT = f"User-Agent: Pombo/{version('pombo')}\r\n"
+_SHORTEST_TOKEN = 8
 
 _signer = lru_cache(maxsize=4096)(Webhook)
 
@@ -86,3 +88,13 @@ def _optional_lines(request: Request, target: Target, challenge: str | None) -> 
 def _basic(target: Target) -> str:
     user, _, password = target.credentials.partition(":")
     return f"Basic {base64.b64encode(unquote_to_bytes(f'{user}:{password}')).decode()}"
+
+
+def mask_echoes(excerpt: bytes, request: Request) -> bytes:
+    """Error pages quote the request, and an excerpt is shown to those who may not see its URL."""
+    if len(excerpt) >= _SHORTEST_TOKEN:
+        url = urlsplit(request.url)
+        for text in (url.path, url.query, *request.headers.values()):
+            if len(text) >= _SHORTEST_TOKEN:
+                excerpt = excerpt.replace(text.encode(), MASK.encode())
+    return excerpt
