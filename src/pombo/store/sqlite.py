@@ -96,7 +96,8 @@ class SqliteStore:
             self._claim.close()
             raise
         self._writer.set_wal_hook(self._note_wal_size)  # This also turns automatic checkpoints off.
-        self._checkpointer = self._connect("PRAGMA fullfsync = ON")
+        # A connection that has not yet opened the log checkpoints nothing, and reports no error.
+        self._checkpointer = self._connect("PRAGMA journal_mode = WAL; PRAGMA fullfsync = ON")
         self._readers: list[apsw.Connection] = []
         self._threads = ThreadPoolExecutor(2, "pombo-sqlite")
         self._writing = asyncio.Lock()
