@@ -11,7 +11,7 @@ from pombo.engine.mirror import Mirror
 from pombo.rules import overdue
 from pombo.rules.book import Book, Changes
 from pombo.rules.records import Account
-from pombo.store import Store, Transaction, accounts
+from pombo.store import Store, Transaction
 from pombo.store import changes as change_rows
 from pombo.store.endpoints import Endpoints
 
@@ -71,5 +71,5 @@ class Desk:
     async def write(self) -> None:
         for book in self.books.values():
             overdue.close(book, self.desks.leases_hold_until)
-        await change_rows.write(self.tx, self.changes, self.desks.endpoints)
-        await accounts.save(self.tx, [book.account for book in self.books.values()])
+        accounts = [book.account for book in self.books.values()]
+        await change_rows.write(self.tx, self.changes, accounts, self.desks.endpoints)

@@ -82,18 +82,6 @@ async def postpone(tx: Transaction, account_id: str, until: int) -> None:
     await tx.fetch("UPDATE accounts SET wake_at = $2 WHERE id = $1", account_id, until)
 
 
-async def save(tx: Transaction, accounts: Sequence[Account]) -> None:
-    encode = msgspec.json.encode
-    await tx.execute_each(
-        """UPDATE accounts SET revision = $2, wake_at = $3, due_at = $4, backlog = $5, ledger = $6
-        WHERE key = $1""",
-        [
-            (a.key, a.revision, a.wake_at, a.due_at, a.ledger.backlog, encode(a.ledger).decode())
-            for a in accounts
-        ],
-    )
-
-
 async def create(tx: Transaction, account_id: str, policy: str, envelope: str) -> bool:
     """False if the account was there already."""
     rows = await tx.fetch(

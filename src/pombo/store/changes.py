@@ -1,39 +1,52 @@
 """Writing a transaction's changes, in bulk."""
 
+from collections.abc import Iterable
 from operator import attrgetter
 
+import msgspec
 from msgspec.structs import astuple
 
 from pombo.rules.book import Changes
-from pombo.rules.records import Attempt, Delivery, Event, Hour, LogEntry
+from pombo.rules.records import Account, Attempt, Delivery, Event, Hour, LogEntry
 from pombo.store import endpoints, outbox
-from pombo.store.columns import insert
-from pombo.store.driver import Transaction
+from pombo.store.driver import Row, Transaction, Write
 
-_INSERT_EVENT = insert("events", Event.__struct_fields__)
-_INSERT_BODY = insert("bodies", ("event_id", "created_at", "body"))
-_INSERT_DELIVERY = insert("deliveries", Delivery.__struct_fields__)
-_INSERT_ATTEMPT = insert("attempts", Attempt.__struct_fields__)
-_INSERT_HOUR = insert("hours", Hour.__struct_fields__)
-_INSERT_LOG = insert("endpoint_log", LogEntry.__struct_fields__)
+_DELIVERY = Delivery.__struct_fields__
 
-_PROGRESS = Delivery.__struct_fields__[Delivery.__struct_fields__.index("state") :]
-_UPDATE_DELIVERY = f"""UPDATE deliveries
-    SET {", ".join(f"{name} = ${number}" for number, name in enumerate(_PROGRESS, 3))}
-    WHERE event_id = $1 AND ordinal = $2"""
-_progress = attrgetter("event_id", "ordinal", *_PROGRESS)
+_EVENTS = Write("events", Event.__struct_fields__)
+_BODIES = Write("bodies", ("event_id", "created_at", "body"))
+_DELIVERIES = Write("deliveries", _DELIVERY)
+_PROGRESS = Write("deliveries", _DELIVERY[_DELIVERY.index("state") :], ("event_id", "ordinal"))
+_ATTEMPTS = Write("attempts", Attempt.__struct_fields__)
+_HOURS = Write("hours", Hour.__struct_fields__)
+_LOG = Write("endpoint_log", LogEntry.__struct_fields__)
+_LEDGERS = Write("accounts", ("revision", "wake_at", "due_at", "backlog", "ledger"), ("key",))
+
+_progress = attrgetter(*_PROGRESS.columns, *_PROGRESS.keys)
+_encode = msgspec.json.Encoder().encode
 
 
-async def write(tx: Transaction, changes: Changes, endpoint_rows: endpoints.Endpoints) -> None:
-    if changes.events:
-        bodies = [(e.id, e.created_at, changes.bodies[e.id]) for e in changes.events]
-        await tx.execute_each(_INSERT_EVENT, list(map(astuple, changes.events)))
-        await tx.execute_each(_INSERT_BODY, bodies)
-    await tx.execute_each(_INSERT_DELIVERY, list(map(astuple, changes.created)))
-    await tx.execute_each(_UPDATE_DELIVERY, list(map(_progress, changes.updated)))
-    await tx.execute_each(_INSERT_ATTEMPT, [astuple(each.attempt) for each in changes.recorded])
-    await tx.execute_each(_INSERT_HOUR, list(map(astuple, changes.hours)))
-    await tx.execute_each(_INSERT_LOG, list(map(astuple, changes.log)))
+async def write(
+    tx: Transaction,
+    changes: Changes,
+    accounts: Iterable[Account],
+    endpoint_rows: endpoints.Endpoints,
+) -> None:
     await endpoint_rows.save(tx, changes.endpoints.values())
     await endpoints.remove(tx, changes.removed)
     await outbox.add_notices(tx, changes.notices)
+    writes: dict[Write, list[Row]] = {
+        _EVENTS: list(map(astuple, changes.events)),
+        _BODIES: [(e.id, e.created_at, changes.bodies[e.id]) for e in changes.events],
+        _DELIVERIES: list(map(astuple, changes.created)),
+        _PROGRESS: list(map(_progress, changes.updated)),
+        _ATTEMPTS: [astuple(each.attempt) for each in changes.recorded],
+        _HOURS: list(map(astuple, changes.hours)),
+        _LOG: list(map(astuple, changes.log)),
+        _LEDGERS: [
+            (a.revision, a.wake_at, a.due_at, a.ledger.backlog, _encode(a.ledger).decode(), a.key)
+            for a in accounts
+        ],
+    }
+    if writes := {write: rows for write, rows in writes.items() if rows}:
+        await tx.write_rows(writes)

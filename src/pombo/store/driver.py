@@ -7,10 +7,18 @@ Queries are written as for PostgreSQL. Beyond the SQL that SQLite shares with it
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 Row = Sequence[Any]
 Clock = Callable[[], int]
+
+
+class Write(NamedTuple):
+    """An insert or, with `keys`, an update of the rows they find. A row is columns, then keys."""
+
+    table: str
+    columns: tuple[str, ...]
+    keys: tuple[str, ...] = ()
 
 
 class StoreError(Exception):
@@ -31,6 +39,9 @@ class Transaction(Protocol):
         """Run a query once for each set of parameters, and give all of their rows, in order."""
 
     async def execute_each(self, sql: str, parameters: Sequence[Row]) -> None: ...
+
+    async def write_rows(self, writes: Mapping[Write, Sequence[Row]]) -> None:
+        """In any order, or all at once, so no row may be in two of them."""
 
     async def run_script(self, sql: str) -> None: ...
 

@@ -2,13 +2,14 @@
 
 import asyncio
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
 import asyncpg
 from asyncpg.prepared_stmt import PreparedStatement
 
-from pombo.store.driver import Clock, Row, Unavailable
+from pombo.store import postgres_bulk
+from pombo.store.driver import Clock, Row, Unavailable, Write
 
 SETTINGS = {
     "search_path": "pombo",
@@ -49,6 +50,7 @@ class Connection:
         self._clock = clock
         self._planned_s = time.monotonic()
         self._statements: dict[str, PreparedStatement] = {}
+        self._bulk: dict[tuple[Write, ...], str] = {}
         self._settings = "".join(f"SET LOCAL {n} = '{value}';" for n, value in SETTINGS.items())
 
     @classmethod
@@ -125,6 +127,16 @@ class Connection:
     async def execute_each(self, sql: str, parameters: Sequence[Row]) -> None:
         if parameters:
             await self._run(PreparedStatement.executemany, sql, parameters)
+
+    async def write_rows(self, writes: Mapping[Write, Sequence[Row]]) -> None:
+        shape = tuple(writes)
+        if shape not in self._bulk:
+            types = {}
+            for table in {write.table for write in shape}:
+                types[table] = dict(map(tuple, await self.fetch(postgres_bulk.COLUMN_TYPES, table)))
+            self._bulk[shape] = postgres_bulk.statement(shape, types)
+        arrays = [array for rows in writes.values() for array in zip(*rows, strict=True)]
+        await self.fetch(self._bulk[shape], *arrays)
 
     async def run_script(self, sql: str) -> None:
         try:

@@ -11,14 +11,15 @@ import time
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager, contextmanager, suppress
-from functools import lru_cache
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any, Self
 
 import apsw
 import msgspec
 
-from pombo.store.driver import Clock, Row, StoreError, Unavailable
+from pombo.store.columns import insert
+from pombo.store.driver import Clock, Row, StoreError, Unavailable, Write
 
 _CHECKPOINT_PAGES = 8000
 _OUTAGES = (apsw.FullError, apsw.IOError, apsw.BusyError, apsw.CantOpenError, apsw.ReadOnlyError)
@@ -44,6 +45,14 @@ def _translate(sql: str) -> str:
     return re.sub(r"\$(\d+)", r"?\1", sql)
 
 
+@cache
+def _statement(write: Write) -> str:
+    if not write.keys:
+        return _translate(insert(write.table, write.columns))
+    changes = ", ".join(f"{name} = ?" for name in write.columns)
+    return f"UPDATE {write.table} SET {changes} WHERE {' = ? AND '.join(write.keys)} = ?"
+
+
 class _Transaction:
     def __init__(self, connection: apsw.Connection, clock: Clock) -> None:
         self._connection = connection
@@ -62,6 +71,10 @@ class _Transaction:
     async def execute_each(self, sql: str, parameters: Sequence[Row]) -> None:
         if parameters:
             self._connection.executemany(_translate(sql), parameters)
+
+    async def write_rows(self, writes: Mapping[Write, Sequence[Row]]) -> None:
+        for write, rows in writes.items():
+            self._connection.executemany(_statement(write), rows)
 
     async def run_script(self, sql: str) -> None:
         self._connection.execute(sql).fetchall()
