@@ -15,6 +15,7 @@ from pombo.rules.refusal import Refusal
 TURN_EVENTS = 256
 TURN_BYTES = 8 * 1024 * 1024
 _TURN_RESULTS = 512
+_WORTH_HALVING = 16
 _MAX_WAITING = 20_000
 
 
@@ -63,6 +64,15 @@ def unavailable(why: str) -> Refusal:
     return Refusal("unavailable", f"{why} Try again shortly.", retry_after_s=1)
 
 
+def _half(waiting: int, last_taken: int) -> int:
+    """How many to take, so that busy callers fall into two even groups.
+
+    The database then works for one group while the event loop serves the other. Taking all that
+    waits, they gather in one group, and the two cores take turns.
+    """
+    return min(waiting, max(_WORTH_HALVING, (waiting + last_taken + 1) // 2))
+
+
 class Inbox:
     def __init__(self) -> None:
         self.stirred = asyncio.Event()
@@ -70,6 +80,7 @@ class Inbox:
         self._finished: deque[Finished] = deque()
         self._queues: dict[str, deque[Waiting]] = {}
         self._count = 0
+        self._last_results = self._last_events = 0
 
     def __bool__(self) -> bool:
         return bool(self._finished or self._queues)
@@ -96,13 +107,15 @@ class Inbox:
 
     def take(self, but_not: Container[str]) -> Inputs:
         """A turn's worth, from the accounts in rotation."""
+        results = min(_half(len(self._finished), self._last_results), _TURN_RESULTS)
+        events = min(_half(self._count, self._last_events), TURN_EVENTS)
         taken = Inputs()
-        for _ in range(min(len(self._finished), _TURN_RESULTS)):
+        for _ in range(results):
             finished = self._finished.popleft()
             (self._finished if finished.account_id in but_not else taken.finished).append(finished)
         size = 0
         rotation = deque(account_id for account_id in self._queues if account_id not in but_not)
-        while rotation and len(taken.waiting) < TURN_EVENTS and size < TURN_BYTES:
+        while rotation and len(taken.waiting) < events and size < TURN_BYTES:
             account_id = rotation.popleft()
             queue = self._queues.pop(account_id)
             taken.waiting.append(waiting := queue.popleft())
@@ -111,6 +124,7 @@ class Inbox:
                 self._queues[account_id] = queue
                 rotation.append(account_id)
         self._count -= len(taken.waiting)
+        self._last_results, self._last_events = len(taken.finished), len(taken.waiting)
         return taken
 
     def put_back(self, inputs: Inputs) -> None:

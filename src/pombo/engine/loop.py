@@ -7,6 +7,7 @@ from contextlib import suppress
 
 import structlog
 
+from pombo.engine.aftermath import Aftermath
 from pombo.engine.desk import Desk, Desks
 from pombo.engine.flights import Flights
 from pombo.engine.inbox import Inbox, Inputs, unavailable
@@ -35,6 +36,7 @@ class Loop:
         self._desks = desks
         self._inbox = inbox
         self._flights = flights
+        self._aftermath = Aftermath(flights)
         self._clock_offset = 0  # The database's clock less the monotonic one.
         self._look_at = 0
         self._outages = 0  # Turns in a row that found the database away.
@@ -45,7 +47,8 @@ class Loop:
 
     @property
     def idle(self) -> bool:
-        return not (self._busy or self._inbox or self.lone_turns or self._flights.tasks)
+        waiting = self._inbox or self._aftermath
+        return not (self._busy or waiting or self.lone_turns or self._flights.tasks)
 
     @property
     def in_outage(self) -> bool:
@@ -105,7 +108,7 @@ class Loop:
         try:
             if self._holding_leases:
                 await self._hold_leases()
-            desk = await turn.run()
+            desk = await turn.run(before_writing=self._aftermath.release)
         except Unavailable as error:
             turn.skipped.clear()
             self._look_at = 0
@@ -122,10 +125,7 @@ class Loop:
 
     def _follow_up(self, turn: Turn, desk: Desk) -> None:
         tx = desk.tx
-        for start in turn.starts:
-            self._flights.launch(start, turn.bodies[start.delivery.event_id], tx.monotonic_s)
-        for waiting, answer in turn.answers:
-            waiting.tell(answer)
+        self._aftermath.add(turn, tx.monotonic_s, hold=bool(self._inbox) and not turn.alone)
         if self._outages:
             log.info("database is back")
         self._outages = 0

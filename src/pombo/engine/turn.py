@@ -3,6 +3,8 @@
 Publishers are answered and attempts started only afterwards, by the loop.
 """
 
+from collections.abc import Callable
+
 import structlog
 
 from pombo.engine import intake
@@ -47,7 +49,7 @@ class Turn:
         self.next_wake: int | None = None  # After a look: of the accounts it did not wake.
         self.drained = False
 
-    async def run(self) -> Desk:
+    async def run(self, before_writing: Callable[[], None]) -> Desk:
         try:
             async with self._desks.open(urgent=not self.alone) as desk:
                 await self._lock(desk)
@@ -60,6 +62,7 @@ class Turn:
                 await self._start_tests(desk)
                 await self._start_due(desk)
                 await self._read_bodies(desk)
+                before_writing()
         except BaseException:
             for start in self.starts:
                 self._room.release(start.delivery.size)

@@ -1,0 +1,41 @@
+"""What follows a commit: starting its attempts and answering its publishers."""
+
+import asyncio
+
+from pombo.engine.flights import Flights
+from pombo.engine.turn import Turn
+
+_LONGEST_HOLD_S = 0.01
+
+
+class Aftermath:
+    """Under load it is held until the next turn writes.
+
+    Done at once, it would keep that turn from reaching the database, and then leave the event loop
+    idle while the database works. Held, the two run side by side, each on a core.
+    """
+
+    def __init__(self, flights: Flights) -> None:
+        self._flights = flights
+        self._held: list[tuple[Turn, float]] = []
+        self._timer: asyncio.TimerHandle | None = None
+
+    def __bool__(self) -> bool:
+        return bool(self._held)
+
+    def add(self, turn: Turn, monotonic_s: float, hold: bool) -> None:
+        self._held.append((turn, monotonic_s))
+        if not hold:
+            self.release()
+        elif self._timer is None:
+            self._timer = asyncio.get_running_loop().call_later(_LONGEST_HOLD_S, self.release)
+
+    def release(self) -> None:
+        if self._timer:
+            self._timer.cancel()
+        held, self._held, self._timer = self._held, [], None
+        for turn, monotonic_s in held:
+            for start in turn.starts:
+                self._flights.launch(start, turn.bodies[start.delivery.event_id], monotonic_s)
+            for waiting, answer in turn.answers:
+                waiting.tell(answer)
