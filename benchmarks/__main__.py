@@ -31,10 +31,10 @@ def _peer(name):
 
 
 def _start(name, workload, ca, stack):
-    if name in ("sqlite", "postgres"):
-        if workload.only not in (None, name):
+    if name in systems.POMBOS:
+        if workload.only and not name.startswith(workload.only):
             return None
-        return stack.enter_context(systems.pombo(name, ca, name == "postgres", workload.config))
+        return stack.enter_context(systems.pombo(name, ca, workload.config))
     if not workload.peers:
         return None
     return stack.enter_context(systems.baseline(name, ca)) if name == "baseline" else _peer(name)
@@ -70,7 +70,9 @@ def _summary(runs):
 
 @click.command(epilog=f"Workloads: {', '.join(WORKLOADS)}. With none, all but `large` and `soak`.")
 @click.argument("names", nargs=-1, type=click.Choice(WORKLOADS), metavar="[WORKLOAD]...")
-@click.option("--on", default=",".join(_OWN), show_default=True, help="Also: svix, outpost.")
+@click.option(
+    "--on", default=",".join(_OWN), show_default=True, help="Also: postgres-2, svix, outpost."
+)
 @click.option("--rounds", default=3, show_default=True)
 @click.option("--seconds", default=8, show_default=True, help="Of publishing, in each run.")
 @click.option("--certificates", default=".bench", type=Path, help="Where ca.pem is, or is made.")
@@ -84,8 +86,8 @@ def main(names, on, rounds, seconds, certificates, output):
         click.echo(f"{name}: {WORKLOADS[name].__doc__}")
         results = uvloop.run(_run(WORKLOADS[name], on.split(","), certificates, rounds, seconds))
         for system, runs in results.items():
-            click.echo(f"  {system:9}{_summary(runs)}")
-            lost += sum(run.get("missing", 0) for run in runs if system in ("sqlite", "postgres"))
+            click.echo(f"  {system:11}{_summary(runs)}")
+            lost += sum(run.get("missing", 0) for run in runs if system in systems.POMBOS)
             if output:
                 print(
                     json.dumps({"workload": name, "on": system, "runs": runs}),

@@ -19,6 +19,7 @@ from tests.support.postgres import Postgres, free_port
 from tests.support.service import Service
 
 EVENT_TYPE = "bench.event"
+POMBOS = ("sqlite", "postgres", "postgres-2")  # The last runs with `--workers 2`.
 
 # Every safety and durability default stays on. The receiver's range and authority are let in.
 _CONFIG = """
@@ -152,15 +153,16 @@ class Baseline(System):
 
 
 @contextmanager
-def pombo(name, ca, on_postgres, config=""):
+def pombo(name, ca, config=""):
     with ExitStack() as stack:
         database, others = None, []
-        if on_postgres:
+        if name != "sqlite":
             cluster = stack.enter_context(Postgres(shared_buffers="1GB", max_wal_size="4GB"))
             database = cluster.url()
             others = [int((cluster.data / "postmaster.pid").read_text().split()[0])]
+        flags = ["--workers", 2] if name == "postgres-2" else []
         config = _CONFIG.format(ca=ca.resolve()) + config
-        service = stack.enter_context(Service(config=config, database=database))
+        service = stack.enter_context(Service(*flags, config=config, database=database))
         system = Pombo(name, service.url, service.api_key, [service.process.pid, *others], database)
         system.service = service
         yield system
