@@ -31,7 +31,7 @@ class Sender:
             resolver = self._dns = DnsResolver()
         self._dialler = Dialler(network, resolver)
         self._pool = Pool(max_idle)
-        self._judge_url = lru_cache(maxsize=4096)(partial(judge_url, network=network))
+        self._judge_url = lru_cache(maxsize=16_384)(partial(judge_url, network=network))
 
     async def send(self, request: Request) -> Outcome:
         """Raises nothing but cancellation."""

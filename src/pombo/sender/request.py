@@ -16,7 +16,7 @@ from pombo.rules.targets import Target, bracket
 _USER_AGENT = f"User-Agent: Pombo/{version('pombo')}\r\n"
 _SHORTEST_TOKEN = 8
 
-_signer = lru_cache(maxsize=4096)(Webhook)
+_signer = lru_cache(maxsize=16_384)(Webhook)
 
 
 class Request(msgspec.Struct, gc=False):
