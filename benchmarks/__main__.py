@@ -74,7 +74,7 @@ def _summary(runs):
     "--on", default=",".join(_OWN), show_default=True, help="Also: postgres-2, svix, outpost."
 )
 @click.option("--rounds", default=3, show_default=True)
-@click.option("--seconds", default=8, show_default=True, help="Of publishing, in each run.")
+@click.option("--seconds", default=5, show_default=True, help="Of publishing, in each run.")
 @click.option("--certificates", default=".bench", type=Path, help="Where ca.pem is, or is made.")
 @click.option("--output", type=click.File("a"), help="Append every run's figures, as JSON Lines.")
 def main(names, on, rounds, seconds, certificates, output):

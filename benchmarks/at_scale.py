@@ -12,6 +12,7 @@ import asyncpg
 from benchmarks import usage
 from benchmarks.load import Answers, drive
 from benchmarks.measure import throughput
+from benchmarks.systems import pombo
 from benchmarks.workloads import ACCOUNTS, KIB, events, thousand, workload
 from pombo.rules.times import DAY, HOUR, SECOND
 
@@ -106,19 +107,25 @@ async def large(system, receiver, seconds):
     system.service.stop()
     oldest = await _fill(system, time.time_ns() // 1000)
     config = system.service.config
-    yield
-    while True:  # Each run starts the service anew, with retention just reaching the oldest event.
-        kept = f"{(time.time_ns() // 1000 - oldest) // SECOND}s"
-        system.start(f'{config}[retention]\nbodies = "{kept}"\nhistory = "{kept}"\n')
-        await throughput(system, receiver, requests, 2)
-        figures = await throughput(system, receiver, requests, seconds)
-        figures["own_memory_mb"] = usage.memory_mb(system.pids[:1])
-        figures["slowest_list_ms"] = _slowest_list_ms(system, accounts)
-        system.service.stop()
-        async with opened(system) as run:
-            [(newer,)] = await run("SELECT min(created_at) FROM events")
-        yield figures | {"deleted": (newer - oldest) / _SPACING_US}
-        oldest = newer
+    with pombo(system.name, system.ca) as empty:
+        to_empty = events(empty, await thousand(empty, receiver))
+        await throughput(empty, receiver, to_empty, 2)
+        yield
+        while True:  # Each run starts the service anew, with retention at the oldest event.
+            empty_per_s = (await throughput(empty, receiver, to_empty, seconds))["per_s"]
+            kept = f"{(time.time_ns() // 1000 - oldest) // SECOND}s"
+            system.start(f'{config}[retention]\nbodies = "{kept}"\nhistory = "{kept}"\n')
+            began = time.time()
+            await throughput(system, receiver, requests, 3)
+            figures = await throughput(system, receiver, requests, seconds)
+            figures["share_of_empty"] = figures["per_s"] / empty_per_s
+            figures["own_memory_mb"] = usage.memory_mb(system.pids[:1])
+            figures["slowest_list_ms"] = _slowest_list_ms(system, accounts)
+            system.service.stop()
+            async with opened(system) as run:
+                [(newer,)] = await run("SELECT min(created_at) FROM events")
+            deleted, oldest = (newer - oldest) / _SPACING_US, newer
+            yield figures | {"deleted_per_s": deleted / (time.time() - began)}
 
 
 class _Counted(Answers):

@@ -84,7 +84,7 @@ class System:
 
 
 class Pombo(System):
-    service = None
+    service = ca = None
 
     def account(self, name, policy):
         return self.call("PUT", f"/v1/accounts/{name}", {"policy": policy} if policy else {})
@@ -164,7 +164,7 @@ def pombo(name, ca, config=""):
         config = _CONFIG.format(ca=ca.resolve()) + config
         service = stack.enter_context(Service(*flags, config=config, database=database))
         system = Pombo(name, service.url, service.api_key, [service.process.pid, *others], database)
-        system.service = service
+        system.service, system.ca = service, ca
         yield system
 
 

@@ -34,21 +34,16 @@ async def thousand(system, receiver, kind="ok", **endpoint):
     return await system.add_accounts(ACCOUNTS, lambda n: [receiver.url(kind, n)], **endpoint)
 
 
-async def rates(system, receiver, seconds, requests, **options):
-    await throughput(system, receiver, requests, _WARM_UP_S, **options)
-    yield
-    while True:
-        yield await throughput(system, receiver, requests, seconds, **options)
-
-
 def rate_workload(name, **options):
-    """For a function that sets up and gives the requests to repeat, and how many copies arrive."""
+    """For a function that sets up and gives the requests to repeat and `throughput`'s options."""
 
     def register(set_up):
         async def run(system, receiver, seconds):
             requests, more = await set_up(system, receiver)
-            async for figures in rates(system, receiver, seconds, requests, **more):
-                yield figures
+            await throughput(system, receiver, requests, _WARM_UP_S, **more)
+            yield
+            while True:
+                yield await throughput(system, receiver, requests, seconds, **more)
 
         run.__doc__ = set_up.__doc__
         return workload(name, **options)(run)
@@ -156,13 +151,20 @@ async def slow_hosts(system, receiver, seconds):
     await rounds_of_events(2)  # This opens the 5,000 TLS connections.
     yield
     while True:
-        yield await rounds_of_events(2 * seconds)
+        yield await rounds_of_events(4 * seconds)
 
 
-@rate_workload("one-endpoint")
-async def one_endpoint(system, receiver):
-    """One account, one endpoint, concurrency 64"""
-    return events(system, await system.add_accounts(1, lambda n: [receiver.url()], "wide")), {}
+@workload("one-endpoint")
+async def one_endpoint(system, receiver, seconds):
+    """One account, one endpoint, concurrency 64; and that as a share of the rate over 1,000"""
+    spread = events(system, await thousand(system, receiver))
+    one = events(system, await system.add_accounts(1, lambda n: [receiver.url()], "wide"))
+    await throughput(system, receiver, spread, _WARM_UP_S)
+    yield
+    while True:
+        spread_per_s = (await throughput(system, receiver, spread, seconds))["per_s"]
+        figures = await throughput(system, receiver, one, seconds)
+        yield figures | {"share_of_spread": figures["per_s"] / spread_per_s}
 
 
 @workload("one-slot", rounds=1)
