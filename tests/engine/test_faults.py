@@ -156,3 +156,15 @@ async def test_a_large_backlog_expires_in_batches_while_others_are_served(world,
     await world.settle()
     assert max(counts) <= 501
     assert (await world.get())["usage"]["backlog"] == 0
+
+
+async def test_a_node_whose_background_task_died_refuses_events_and_is_not_ready(world):
+    async def fail():
+        raise RuntimeError("a fault")
+
+    await world.account()
+    world.engine.own(fail())
+    while await world.engine.is_ready():
+        await asyncio.sleep(0)
+    answer = await world.api.post("/v1/accounts/acme/events", json={"type": "a", "data": 1})
+    assert answer.status_code == 503

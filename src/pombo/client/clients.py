@@ -5,6 +5,7 @@ the rest, and many processes import a client that they never use.
 """
 
 import time
+from abc import abstractmethod
 from collections.abc import AsyncIterator, Iterator
 from typing import Any, Self, TypeVar
 
@@ -32,8 +33,8 @@ class Calls(AccountCalls, EndpointCalls, EventCalls, ServiceCalls):
         self._retries = retries
         self._open({"base_url": url, "headers": headers, "timeout": timeout_s} | options)
 
-    def _open(self, options: dict[str, Any]) -> None:
-        raise NotImplementedError
+    @abstractmethod
+    def _open(self, options: dict[str, Any]) -> None: ...
 
 
 class Pombo(Calls):

@@ -6,6 +6,8 @@ from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from random import Random
 from typing import Any, Self
 
+import structlog
+
 from pombo.config import Settings
 from pombo.engine import retention, startup
 from pombo.engine.desk import Desks
@@ -26,6 +28,8 @@ from pombo.store.endpoints import Endpoints
 from pombo.store.vault import Vault
 
 _READY_S = 2
+
+log = structlog.get_logger()
 
 
 class Engine:
@@ -72,7 +76,15 @@ class Engine:
 
     def own(self, work: Coroutine[Any, Any, None]) -> None:
         """Run this for as long as the node does."""
-        self._tasks.append(asyncio.create_task(work))
+        self._tasks.append(task := asyncio.create_task(work))
+        task.add_done_callback(self._note_end)
+
+    def _note_end(self, task: asyncio.Task[None]) -> None:
+        """A node that has lost one of its parts refuses events, and says that it is not ready."""
+        if not task.cancelled() and task.exception():
+            log.error("a background task died; restart this node", exc_info=task.exception())
+            self.inbox.closed = True
+            self.inbox.refuse_all(unavailable("This node has failed."))
 
     async def is_ready(self) -> bool:
         """Whether a publish can be expected to succeed."""
