@@ -47,7 +47,7 @@ async def test_a_turn_looks_rows_up_and_scans_no_table(
         nulls = f"({', '.join(['NULL'] * count)})" if count else ""
         text = await connection.fetchval(f"EXPLAIN (FORMAT JSON) EXECUTE query_{number} {nulls}")
         reads += [
-            (sql, "Index Cond" in step)
+            (sql, "Index Cond" in step or "TID Cond" in step)
             for step in steps(json.loads(text)[0]["Plan"])
             if "Scan" in step["Node Type"] and step.get("Relation Name") in GROWING
         ]

@@ -21,8 +21,11 @@ def statement(writes: Iterable[Write], types: Mapping[str, Mapping[str, str]]) -
         given = f"unnest({arrays}) given ({', '.join(names)})"
         if write.keys:
             changes = ", ".join(f"{name} = given.{name}" for name in write.columns)
-            match = " AND ".join(f"{table}.{name} = given.{name}" for name in write.keys)
-            parts.append(f"UPDATE {table} SET {changes} FROM {given} WHERE {match}")
+            match = " AND ".join(f"{name} = given.{name}" for name in write.keys)
+            # Not a join, which is planned as a scan while the table is small. The row cannot
+            # move meanwhile, because its account is locked.
+            row = f"{table}.ctid = (SELECT ctid FROM {table} WHERE {match})"
+            parts.append(f"UPDATE {table} SET {changes} FROM {given} WHERE {row}")
         else:
             parts.append(f"INSERT INTO {table} ({', '.join(names)}) SELECT * FROM {given}")
     return f"WITH {', '.join(f'part_{n} AS ({part})' for n, part in enumerate(parts))} SELECT"
