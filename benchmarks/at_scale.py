@@ -14,6 +14,7 @@ from benchmarks.load import Answers, drive
 from benchmarks.measure import throughput
 from benchmarks.systems import pombo
 from benchmarks.workloads import ACCOUNTS, KIB, events, thousand, workload
+from pombo.engine import retention
 from pombo.rules.times import DAY, HOUR, SECOND
 
 _HISTORY = 5_000_000
@@ -101,7 +102,7 @@ def _slowest_list_ms(system, accounts):
 
 @workload("large")
 async def large(system, receiver, seconds):
-    """1 million pending and 5 million in the history, with retention deleting 5,000 a second"""
+    """1 million pending and 5 million in the history, of which 5,000 a second pass their time"""
     accounts = await thousand(system, receiver)
     requests = events(system, accounts)
     system.service.stop()
@@ -113,7 +114,8 @@ async def large(system, receiver, seconds):
         yield
         while True:  # Each run starts the service anew, with retention at the oldest event.
             empty_per_s = (await throughput(empty, receiver, to_empty, seconds))["per_s"]
-            kept = f"{(time.time_ns() // 1000 - oldest) // SECOND}s"
+            lag = retention.LAG if system.database else 0
+            kept = f"{(time.time_ns() // 1000 - lag - oldest) // SECOND}s"
             system.start(f'{config}[retention]\nbodies = "{kept}"\nhistory = "{kept}"\n')
             began = time.time()
             await throughput(system, receiver, requests, 3)

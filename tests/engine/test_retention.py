@@ -1,5 +1,6 @@
 """What is kept, for how long, and how."""
 
+import asyncio
 from pathlib import Path
 
 import pytest
@@ -212,3 +213,30 @@ async def test_a_deleted_events_bytes_leave_the_files(world, endpoint):
     assert b"EXCERPT-CANARY" in await on_disk(world)
     await world.call("DELETE", f"/events/{event['id']}")
     assert b"CANARY" not in await on_disk(world)
+
+
+async def test_deleting_keeps_pace_with_a_busy_node_and_races_on_a_quiet_one(world, monkeypatch):
+    inbox, busy, batches_at, done = world.engine.inbox, True, [], asyncio.Event()
+
+    async def purge(_):
+        nonlocal busy
+        batches_at.append(inbox.events_taken)
+        busy = len(batches_at) < 5
+        if len(batches_at) == 8:
+            done.set()
+        return True
+
+    async def publishers():
+        while True:
+            inbox.events_taken += 10 * busy
+            await asyncio.sleep(0.001)
+
+    monkeypatch.setattr(retention, "purge", purge)
+    monkeypatch.setattr(retention, "_BUSY_EVENTS", 1)
+    tasks = [asyncio.create_task(work) for work in (publishers(), retention.run(world.engine))]
+    await done.wait()
+    for task in tasks:
+        task.cancel()
+    monkeypatch.undo()
+    assert 4 * 380 <= batches_at[4] - batches_at[0] < 5 * 400
+    assert batches_at[4] == batches_at[7]

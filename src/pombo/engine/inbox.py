@@ -77,6 +77,7 @@ class Inbox:
     def __init__(self) -> None:
         self.stirred = asyncio.Event()
         self.closed = False
+        self.events_taken = self.bytes_taken = 0  # Since the start.
         self._finished: deque[Finished] = deque()
         self._queues: dict[str, deque[Waiting]] = {}
         self._count = 0
@@ -124,6 +125,8 @@ class Inbox:
                 self._queues[account_id] = queue
                 rotation.append(account_id)
         self._count -= len(taken.waiting)
+        self.events_taken += len(taken.waiting)
+        self.bytes_taken += size
         self._last_results, self._last_events = len(taken.finished), len(taken.waiting)
         return taken
 

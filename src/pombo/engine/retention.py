@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import structlog
 
-from pombo.engine.inbox import TURN_BYTES
+from pombo.engine.inbox import TURN_BYTES, Inbox
 from pombo.rules.book import apply_cuts
 from pombo.rules.refusal import Refusal
 from pombo.rules.times import SECOND
@@ -14,16 +14,19 @@ from pombo.store import Unavailable, deliveries, events, purging
 if TYPE_CHECKING:
     from pombo.engine import Engine
 
-# Larger than a turn, so that deleting keeps up with publishing when the two alternate.
 _BATCH = 400
+_PACE = 0.95  # A busy node deletes a batch for this much of one that it takes, and so gains.
+_GLANCE_S = 0.02
+_BUSY_EVENTS = 20  # In one glance.
 _PAUSE_S = 1.0
 # A resend that found a body in reach has this long to commit before the body can go.
-_LAG = 10 * SECOND
+LAG = 10 * SECOND
 
 log = structlog.get_logger()
 
 
 async def run(engine: "Engine") -> None:
+    paid_for = 0.0
     while True:
         more = False
         try:
@@ -32,14 +35,34 @@ async def run(engine: "Engine") -> None:
             pass  # The turn loop reports outages.
         except Exception:
             log.exception("retention failed")
-        await asyncio.sleep(0 if more else _PAUSE_S)
+        if more:
+            paid_for = min(paid_for, _batches_taken(engine.inbox)) + _PACE
+            await _give_way(engine.inbox, paid_for)
+        else:
+            paid_for = _batches_taken(engine.inbox)
+            await asyncio.sleep(_PAUSE_S)
+
+
+def _batches_taken(inbox: Inbox) -> float:
+    """How many batches it will take to delete all that this node has been given."""
+    return inbox.events_taken / _BATCH + inbox.bytes_taken / TURN_BYTES
+
+
+async def _give_way(inbox: Inbox, until_batches: float) -> None:
+    """Catching up can wait while publishers keep the node busy; keeping up with them cannot."""
+    await asyncio.sleep(0)
+    while _batches_taken(inbox) < until_batches:
+        before = inbox.events_taken
+        await asyncio.sleep(_GLANCE_S)
+        if inbox.events_taken - before < _BUSY_EVENTS:
+            return
 
 
 async def purge(engine: "Engine") -> bool:
     """Delete one batch of each kind, and say whether there may be more."""
     retention, store = engine.settings.retention, engine.store
     async with store.write() as tx:
-        lagged = tx.now - (_LAG if store.shared else 0)
+        lagged = tx.now - (LAG if store.shared else 0)
         bodies_before = retention.bodies_since(lagged)
         history_before = retention.history_since(lagged)
         old, more = await purging.claim_bodies(tx, bodies_before, _BATCH, TURN_BYTES)
