@@ -21,7 +21,6 @@ _HISTORY = 5_000_000
 _PENDING = 1_000_000
 _WITH_BODIES = 500_000  # The oldest of the history, which retention reaches during the runs.
 _SPACING_US = 200  # So 5,000 events fall due for deletion each second.
-_SOAK_MINUTES = 20
 
 
 @asynccontextmanager
@@ -149,15 +148,16 @@ async def _size_mb(system):
 
 @workload("soak", rounds=1, config='[retention]\nbodies = "30s"\nhistory = "60s"\n')
 async def soak(system, receiver, seconds):
-    """20 minutes flat out, keeping bodies for 30 s and history for 60 s; figures by the minute"""
+    """Flat out, keeping bodies for 30 s and history for 60 s; figures by the minute"""
+    minutes = 4 * seconds  # 20 by default.
     requests, answers = events(system, await thousand(system, receiver)), _Counted()
     yield
     receiver.new_lines()
     load = asyncio.create_task(
-        drive(system.url, cycle(requests), seconds=60 * _SOAK_MINUTES, answers=answers)
+        drive(system.url, cycle(requests), seconds=60 * minutes, answers=answers)
     )
     figures, began, arrived = {"per_s": [], "database_mb": [], "own_memory_mb": []}, time.time(), 0
-    for minute in range(_SOAK_MINUTES):
+    for minute in range(minutes):
         before = arrived
         for second in range(1, 61):
             await asyncio.sleep(began + 60 * minute + second - time.time())
