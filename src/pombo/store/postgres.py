@@ -33,7 +33,9 @@ _END_OVERDUE = """SELECT pg_terminate_backend(pid) FROM pg_stat_activity
     AND application_name ~ '^pombo write [0-9]+$' AND xact_start < now() - make_interval(secs => $1)
     AND wait_event_type IS DISTINCT FROM 'Lock' AND wait_event IS DISTINCT FROM 'SyncRep'"""
 # The usual fifth of a table is too late for a queue that shares it with its history.
-_VACUUM = "autovacuum_vacuum_scale_factor = 0.01, autovacuum_vacuum_threshold = 2000"
+# At the usual cost limit of 200, vacuum falls behind a few thousand events a second.
+_VACUUM = """autovacuum_vacuum_scale_factor = 0.01, autovacuum_vacuum_threshold = 2000,
+    autovacuum_vacuum_cost_limit = 2000"""
 
 log = structlog.get_logger()
 

@@ -71,7 +71,7 @@ CREATE TABLE events (
     created_at BIGINT NOT NULL,
     idempotency_key $id,
     digest $bytes
-);
+) $queue;
 CREATE INDEX events_of_account ON events (account, created_at);
 CREATE INDEX events_by_age ON events (created_at);
 CREATE UNIQUE INDEX events_by_key ON events (account, idempotency_key)
@@ -81,7 +81,7 @@ CREATE TABLE bodies (
     event_id $id PRIMARY KEY,
     created_at BIGINT NOT NULL,
     body $bytes NOT NULL
-);
+) $queue;
 CREATE INDEX bodies_by_age ON bodies (created_at);
 
 CREATE TABLE deliveries (
@@ -125,5 +125,5 @@ CREATE TABLE attempts (
     error TEXT,
     excerpt $bytes,
     PRIMARY KEY (event_id, ordinal, number)
-);
+) $queue;
 CREATE INDEX attempts_by_age ON attempts (recorded_at, account);
