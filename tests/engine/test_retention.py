@@ -238,5 +238,5 @@ async def test_deleting_keeps_pace_with_a_busy_node_and_races_on_a_quiet_one(wor
     for task in tasks:
         task.cancel()
     monkeypatch.undo()
-    assert 4 * 380 <= batches_at[4] - batches_at[0] < 5 * 400
+    assert 4 * 380 <= batches_at[4] < 5 * 400
     assert batches_at[4] == batches_at[7]
