@@ -16,7 +16,6 @@ _BATCH = 10
 _PATIENCE_S = 2
 _FLOOD_BATCH = 1000
 _FLOOD_FACTOR = 11
-_MAX_FLOOD = 2_000_000
 _FLOOD_CONNECTIONS = 200
 _BATCH_PATH = "/v1/events/batch"
 _OUTBOX_INSERT = "INSERT INTO pombo.outbox (account, type, data) VALUES ($1, $2, $3)"
@@ -168,8 +167,7 @@ class Load:
 
         async def offer_batches():
             nonlocal sent, taken
-            # A quick node takes its share before ten times that has been offered: go on till then.
-            while taken < until_taken or sent < min(10 * (taken + 15 * _FLOOD_BATCH), _MAX_FLOOD):
+            while taken < until_taken:
                 if sent < _FLOOD_FACTOR * (taken + 15 * _FLOOD_BATCH):  # With those still waiting.
                     sent += _FLOOD_BATCH
                     numbers = self._ledger.take_numbers(_FLOOD_BATCH)

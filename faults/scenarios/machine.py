@@ -59,7 +59,9 @@ async def overload(trial, on):
         async with trial.recovery():
             pass
         peak_mib = node.peak_rss_mib
-    trial.report.wrongs["offered less than ten times what was taken"] += offered < 10 * taken
+    trial.report.wrongs["the node was never overloaded"] += not trial.ledger.refusals
+    if not trial.short:  # The short run can end before that many have been sent.
+        trial.report.wrongs["offered less than ten times what was taken"] += offered < 10 * taken
     trial.report.wrongs[f"memory above {_MAX_RSS_MIB} MiB"] += peak_mib > _MAX_RSS_MIB
     trial.report.notes += [
         f"{offered:,} events offered and {taken:,} taken",
