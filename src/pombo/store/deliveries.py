@@ -1,6 +1,7 @@
 """Reading the history of deliveries and attempts."""
 
 from collections.abc import Sequence
+from typing import get_args
 
 from pombo.models import DeliveryState
 from pombo.rules.records import Attempt, Delivery
@@ -11,7 +12,13 @@ from pombo.store.driver import Row, Transaction
 Span = tuple[DeliveryState, int, int]
 
 _SELECT = f"SELECT {columns(Delivery)} FROM deliveries"
-_IN_SPAN = "endpoint_id = $1 AND state = $2 AND created_at >= $3 AND created_at < $4"
+_ENDED = "state <> 'pending' AND state <> 'sending'"
+# Spelled out as in the partial indexes, which a query could not use through a parameter.
+_IN_SPAN = {
+    state: f"""endpoint_id = $1 AND state = '{state}' AND created_at >= $2 AND created_at < $3
+        {"" if state in ("pending", "sending") else f"AND {_ENDED}"}"""
+    for state in get_args(DeliveryState)
+}
 
 # A delivery is open to recover while its body is kept, and no other delivery of its event to its
 # endpoint came later or succeeded.
@@ -42,18 +49,21 @@ async def newest(
     limit: int,
 ) -> list[Delivery]:
     of_type = () if event_type is None else (event_type,)
-    sql = f"""{_SELECT} WHERE {_IN_SPAN} AND published_at >= $5
-        {"AND event_type = $7" if of_type else ""} ORDER BY created_at DESC LIMIT $6"""
-    reads = [(endpoint_id, *span, published_since, limit, *of_type) for span in spans]
-    found = [Delivery(*row) for row in await tx.fetch_each(sql, reads)]
+    found: list[Delivery] = []
+    for state, *times in spans:
+        sql = f"""{_SELECT} WHERE {_IN_SPAN[state]} AND published_at >= $4
+            {"AND event_type = $6" if of_type else ""} ORDER BY created_at DESC LIMIT $5"""
+        rows = await tx.fetch(sql, endpoint_id, *times, published_since, limit, *of_type)
+        found += (Delivery(*row) for row in rows)
     return sorted(found, key=lambda delivery: -delivery.created_at)[:limit]
 
 
 async def oldest_with_openness(
     tx: Transaction, endpoint_id: str, span: Span, limit: int
 ) -> list[tuple[Delivery, bool]]:
-    sql = f"{_WITH_OPENNESS} WHERE {_IN_SPAN} ORDER BY created_at LIMIT $5"
-    return _with_openness(await tx.fetch(sql, endpoint_id, *span, limit))
+    state, *times = span
+    sql = f"{_WITH_OPENNESS} WHERE {_IN_SPAN[state]} ORDER BY created_at LIMIT $4"
+    return _with_openness(await tx.fetch(sql, endpoint_id, *times, limit))
 
 
 async def still_open(tx: Transaction, deliveries: Sequence[Delivery]) -> list[Delivery]:

@@ -104,10 +104,17 @@ CREATE TABLE deliveries (
     interruptions INTEGER NOT NULL,
     PRIMARY KEY (event_id, ordinal)
 ) $queue;
--- A list of all states merges five reads of one of these, which spares two more indexes.
-CREATE INDEX deliveries_by_state ON deliveries (endpoint_id, state, created_at);
-CREATE INDEX deliveries_by_type ON deliveries (endpoint_id, event_type, state, created_at);
--- A delivery that is sent at once and succeeds never enters these two.
+-- Each stage has indexes of its own. Those of the history give each endpoint a page to itself, so
+-- a delivery enters them once, when it ends. The others are usually small, and cheap to write.
+-- A list of all states merges a read for each.
+CREATE INDEX deliveries_ended ON deliveries (endpoint_id, state, created_at)
+    WHERE state <> 'pending' AND state <> 'sending';
+CREATE INDEX deliveries_ended_by_type ON deliveries (endpoint_id, event_type, state, created_at)
+    WHERE state <> 'pending' AND state <> 'sending';
+CREATE INDEX deliveries_sending ON deliveries (endpoint_id, created_at) WHERE state = 'sending';
+CREATE INDEX deliveries_pending ON deliveries (endpoint_id, created_at) WHERE state = 'pending';
+CREATE INDEX deliveries_pending_by_type ON deliveries (endpoint_id, event_type, created_at)
+    WHERE state = 'pending';
 CREATE INDEX deliveries_due ON deliveries (endpoint_id, generation, due_at, created_at)
     WHERE state = 'pending';
 CREATE INDEX deliveries_expiring ON deliveries (endpoint_id, generation, deadline)
