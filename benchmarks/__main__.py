@@ -48,6 +48,7 @@ async def _run(workload, names, certificates, rounds, seconds):
         for name in names:
             if system := _start(name, workload, ca, stack):
                 await systems.until_listening(system)
+                await system.age_log()
                 running[name] = workload(system, receiver, seconds)
                 await anext(running[name])
         runs = {name: [] for name in running}

@@ -20,6 +20,7 @@ from tests.support.service import Service
 
 EVENT_TYPE = "bench.event"
 POMBOS = ("sqlite", "postgres", "postgres-2")  # The last runs with `--workers 2`.
+_LOG_FILES = 48  # Of 16 MB each.
 
 # Every safety and durability default stays on. The receiver's range and authority are let in.
 _CONFIG = """
@@ -74,11 +75,22 @@ class System:
 
     async def commits(self):
         """A counter of committed write transactions, if there is a way to read one."""
-        if self.database is None:
-            return None
+        return self.database and await self._ask("SELECT txid_current()")
+
+    async def age_log(self):
+        """Gives PostgreSQL log files to reuse, as it has in service.
+
+        A new cluster makes each one within a commit, which then stalls for some 50 ms.
+        """
+        if self.database:
+            for _ in range(_LOG_FILES):
+                await self._ask("SELECT pg_logical_emit_message(true, '', ''), pg_switch_wal()")
+            await self._ask("CHECKPOINT")
+
+    async def _ask(self, sql):
         connection = await asyncpg.connect(self.database)
         try:
-            return await connection.fetchval("SELECT txid_current()")
+            return await connection.fetchval(sql)
         finally:
             await connection.close()
 
