@@ -155,6 +155,21 @@ async def test_a_page_has_fifty_by_default_and_newer_items_do_not_shift_the_next
     assert (len(first["data"]), second["next_cursor"]) == (50, None)
 
 
+async def test_deliveries_that_have_not_ended_are_filtered_too(world, endpoint):
+    await world.account(policy="strict")  # One slot.
+    world.sender.script(200, HOLD)
+    made = [(await world.deliver(event_type))["id"] for event_type in "aaba"]
+    for query, expected in [
+        ({}, [3, 2, 1, 0]),
+        ({"event_type": "a"}, [3, 1, 0]),
+        ({"state": "pending"}, [3, 2]),
+        ({"state": "pending", "event_type": "b"}, [2]),
+        ({"state": "sending", "event_type": "a"}, [1]),
+        ({"state": "sending", "event_type": "b"}, []),
+    ]:
+        assert ids(await world.deliveries(endpoint, **query)) == [made[n] for n in expected]
+
+
 async def test_deliveries_are_filtered_by_state_type_and_time(world, endpoint):
     made = []
     for status, event_type in [(200, "a"), (404, "a"), (404, "b"), (200, "b")]:
