@@ -6,6 +6,7 @@ from pombo.engine.flights import Flights
 from pombo.engine.turn import Turn
 
 _LONGEST_HOLD_S = 0.01
+_FEW_STARTS = 32  # About a millisecond's work.
 
 
 class Aftermath:
@@ -13,6 +14,8 @@ class Aftermath:
 
     Done at once, it would keep that turn from reaching the database, and then leave the event loop
     idle while the database works. Held, the two run side by side, each on a core.
+
+    A few attempts are never held: they delay the next turn less than it would delay them.
     """
 
     def __init__(self, flights: Flights) -> None:
@@ -24,6 +27,8 @@ class Aftermath:
         return bool(self._held)
 
     def add(self, turn: Turn, monotonic_s: float, hold: bool) -> None:
+        if len(turn.starts) <= _FEW_STARTS:
+            self._launch(turn, monotonic_s)
         self._held.append((turn, monotonic_s))
         if not hold:
             self.release()
@@ -35,7 +40,11 @@ class Aftermath:
             self._timer.cancel()
         held, self._held, self._timer = self._held, [], None
         for turn, monotonic_s in held:
-            for start in turn.starts:
-                self._flights.launch(start, turn.bodies[start.delivery.event_id], monotonic_s)
+            self._launch(turn, monotonic_s)
             for waiting, answer in turn.answers:
                 waiting.tell(answer)
+
+    def _launch(self, turn: Turn, monotonic_s: float) -> None:
+        starts, turn.starts = turn.starts, []
+        for start in starts:
+            self._flights.launch(start, turn.bodies[start.delivery.event_id], monotonic_s)
