@@ -11,6 +11,7 @@ from msgspec import Struct
 from pombo.cli.output import warn
 from pombo.cli.parallel import by_account
 from pombo.rules.refusal import Refusal
+from pombo.rules.resending import recover_room
 
 if TYPE_CHECKING:
     from pombo.client import Pombo
@@ -89,7 +90,7 @@ class Recovering:
         if backlog < self._least_backlog.setdefault(account_id, backlog):
             self._least_backlog[account_id], self._moved_s[account_id] = backlog, self._now_s
         limit = self._pombo.get_policy(account.policy).max_backlog
-        return limit is None or backlog < limit // 2
+        return limit is None or recover_room(backlog, limit) > 0
 
     def _stalled(self, tally: Tally) -> bool:
         return self._now_s - self._moved_s.get(tally.account, 0) >= self._patience_s

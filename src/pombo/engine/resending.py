@@ -60,7 +60,8 @@ async def recover(
         current = book.endpoint(endpoint_id)
         if current.changed_at != endpoint.changed_at:
             raise Refusal("endpoint_changed", "The endpoint has just been changed. Ask again.")
-        chosen = _oldest(oldest)[: resending.recover_room(book)]
+        room = resending.recover_room(book.ledger.backlog, book.policy.max_backlog)
+        chosen = _oldest(oldest)[:room]
         since = engine.settings.retention.bodies_since(tx.now)
         missed = [d for d in await deliveries.still_open(tx, chosen) if d.published_at >= since]
         resending.recover(book, current, missed)

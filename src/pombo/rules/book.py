@@ -3,7 +3,7 @@
 Invariants, kept by the methods here and relied on by every other rule:
 
 - `lane.pending` counts the pending deliveries of the lane's current generation, stored or fresh.
-- A delivery is `sending` exactly while its lane holds a lease for it.
+- A delivery is `sending` exactly while its lane holds a lease for it. `in_flight` counts those.
 - A pending delivery of an earlier generation has ended, whatever its row says.
 """
 
@@ -23,6 +23,7 @@ from pombo.rules.records import (
     Event,
     Hour,
     Lane,
+    Lease,
     LogEntry,
 )
 from pombo.rules.refusal import Refusal, not_found
@@ -84,6 +85,7 @@ class Book:
         self.account = account
         self.ledger = account.ledger
         self.lanes = account.ledger.lanes
+        self.in_flight = sum([len(lane.leases) for lane in self.lanes.values()])
         self.endpoints = endpoints
         self.policy = policy
         self.body_life = body_life
@@ -139,6 +141,15 @@ class Book:
         delivery.state, delivery.due_at = "pending", due_at
         self.lanes[delivery.endpoint_id].pending += 1
         self.fresh.setdefault(delivery.endpoint_id, []).append(delivery)
+
+    def lease(self, delivery: Delivery, lease: Lease) -> None:
+        delivery.state = "sending"
+        self.lanes[delivery.endpoint_id].leases[delivery.created_at] = lease
+        self.in_flight += 1
+
+    def release(self, delivery: Delivery) -> None:
+        del self.lanes[delivery.endpoint_id].leases[delivery.created_at]
+        self.in_flight -= 1
 
     def end(self, delivery: Delivery, reason: Reason | None) -> None:
         """End a delivery that is out of its queue. No reason means it was delivered."""

@@ -74,7 +74,7 @@ def start_due(book: Book, heads: Mapping[str, Head], room: Room, starts: list[St
     queues.sort(key=lambda queue: queue[1].served_at)
 
     rotation = deque(queues)
-    while rotation:
+    while rotation and book.in_flight < book.policy.account_concurrency:
         endpoint_id, lane, line = turn = rotation.popleft()
         endpoint = book.endpoints[endpoint_id]
         if not line or line[0].due_at > book.now or not _may_start(book, endpoint, lane, room):
@@ -126,10 +126,9 @@ def _start(
     if delivery.first_attempt_at is None:
         delivery.first_attempt_at = book.now
         delivery.deadline = min(delivery.deadline, book.now + book.policy.window)
-    delivery.state = "sending"
     until = book.now + book.policy.timeout + LEASE_MARGIN
     lease = Lease(delivery.attempt_count + 1, book.now, until, delivery.trigger == "test")
-    lane.leases[delivery.created_at] = lease
+    book.lease(delivery, lease)
     lane.served_at = book.tick()
     book.served = True
     book.touch(delivery)

@@ -18,8 +18,9 @@ def _share(book: Book, endpoint: Endpoint, limit: int) -> int:
     return limit
 
 
-def backlog_room(book: Book, endpoint: Endpoint) -> int:
-    return _share(book, endpoint, book.policy.max_backlog) - book.ledger.backlog
+def max_backlog(book: Book, endpoint: Endpoint) -> int:
+    """How long the account's backlog can be made by a delivery to this endpoint."""
+    return _share(book, endpoint, book.policy.max_backlog)
 
 
 def quota_left(book: Book, endpoint: Endpoint) -> int:
@@ -29,10 +30,7 @@ def quota_left(book: Book, endpoint: Endpoint) -> int:
 
 def free_slots(book: Book, endpoint: Endpoint, lane: Lane) -> int:
     own = 1 if endpoint.ordered else book.policy.endpoint_concurrency
-    shared = book.policy.account_concurrency
-    for other in book.lanes.values():
-        shared -= len(other.leases)
-    return min(own - len(lane.leases), shared)
+    return min(own - len(lane.leases), book.policy.account_concurrency - book.in_flight)
 
 
 def opens_at(book: Book, endpoint: Endpoint, lane: Lane) -> int | None:

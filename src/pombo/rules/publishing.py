@@ -34,7 +34,7 @@ class Publication(Struct, gc=False):
 
 def publish(book: Book, publication: Publication) -> tuple[Event, list[Delivery]]:
     event, size = _record(book, publication)
-    deliveries = []
+    deliveries, backlog = [], book.ledger.backlog
     parsed: list[Any] = []  # The data is parsed once, and only if a filter needs it.
     for endpoint in book.endpoints.values():
         if endpoint.environment != event.environment:
@@ -50,8 +50,9 @@ def publish(book: Book, publication: Publication) -> tuple[Event, list[Delivery]
         )
         if endpoint.state in states.MISSED:
             book.end(delivery, states.MISSED[endpoint.state])
-        elif limits.backlog_room(book, endpoint) > 0:
+        elif backlog < limits.max_backlog(book, endpoint):
             book.queue(delivery, book.now)
+            backlog += 1
         else:
             book.end(delivery, "backlog_limit")
             notices.backlog_reached(book, endpoint)

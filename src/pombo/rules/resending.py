@@ -29,7 +29,7 @@ def check_resend(delivery: Delivery, endpoint: Endpoint | None, body_kept: bool)
 
 def resend(book: Book, delivery: Delivery, body_kept: bool) -> Delivery:
     endpoint = check_resend(delivery, book.endpoints.get(delivery.endpoint_id), body_kept)
-    if limits.backlog_room(book, endpoint) <= 0:
+    if book.ledger.backlog >= limits.max_backlog(book, endpoint):
         detail = "The account's backlog is full. Try again when some of it has been delivered."
         raise Refusal("backlog_limit", detail, _BACKLOG_RETRY_S)
     book.spend("resends", book.policy.resends_per_minute)
@@ -45,9 +45,9 @@ def was_missed(latest: Delivery, endpoint: Endpoint, recovery: Recovery) -> bool
     return latest.state == "failed"
 
 
-def recover_room(book: Book) -> int:
+def recover_room(backlog: int, max_backlog: int) -> int:
     """Recover fills the backlog to half at most, so that live events still fit."""
-    return max(0, min(MAX_RECOVERED, book.policy.max_backlog // 2 - book.ledger.backlog))
+    return max(0, min(MAX_RECOVERED, max_backlog // 2 - backlog))
 
 
 def recover(book: Book, endpoint: Endpoint, missed: list[Delivery]) -> None:

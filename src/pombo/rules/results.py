@@ -23,7 +23,7 @@ def finish(book: Book, sent: Delivery, outcome: Outcome) -> None:
     lease = lane.leases.get(sent.created_at) if lane else None
     if lane is None or lease is None or lease.number != sent.attempt_count + 1:
         return
-    del lane.leases[sent.created_at]
+    book.release(sent)
     delivery = copy(sent)  # If this transaction fails, the result is applied afresh.
     delivery.attempt_count += 1
     book.touch(delivery)
