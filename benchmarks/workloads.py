@@ -115,13 +115,13 @@ async def _beside_trouble(system, receiver, seconds, policy):
         yield figures | {"flood_per_s": capacity / 2}
 
 
-@workload("isolation", peers=True, rounds=1)
+@workload("isolation", peers=True)
 def isolation(system, receiver, seconds):
     """Healthy accounts, while 500 others hang and one floods at half of capacity"""
     return _beside_trouble(system, receiver, seconds, None)
 
 
-@workload("isolation-simple", rounds=1)
+@workload("isolation-simple")
 def isolation_simple(system, receiver, seconds):
     """The same under the `simple` policy"""
     return _beside_trouble(system, receiver, seconds, "simple")
@@ -207,7 +207,7 @@ def _sized(name, size, accounts, **options):
         return events(system, names, data_of(size)), options
 
     set_up.__doc__ = f"Events of {name}, over {accounts:,} accounts"
-    rate_workload(name.replace(" ", ""), rounds=1)(set_up)
+    rate_workload(name.replace(" ", ""), peers=True)(set_up)
 
 
 _sized("100 B", 100, ACCOUNTS)
@@ -215,7 +215,7 @@ _sized("64 KiB", 64 * 1024, ACCOUNTS)
 _sized("1 MiB", 1024 * 1024, 64, connections=16)
 
 
-@rate_workload("new-connections", rounds=1)
+@rate_workload("new-connections", peers=True)
 async def new_connections(system, receiver):
     """A new TLS connection for each attempt"""
     return events(system, await thousand(system, receiver, "close")), {"connections": 8}
