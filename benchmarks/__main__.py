@@ -21,12 +21,12 @@ _COUNTS = ("missing", "refused")  # These are added up, where other figures take
 
 
 def _peer(name):
-    """From SVIX_URL, SVIX_TOKEN, SVIX_PIDS (of all its parts) and, optionally, SVIX_DATABASE."""
+    """From SVIX_URL, SVIX_TOKEN, SVIX_PIDS (of all its parts) and SVIX_DATABASE."""
     url, token, pids, database = (
         os.environ.get(f"{name.upper()}_{key}") for key in ("URL", "TOKEN", "PIDS", "DATABASE")
     )
-    if not (url and token and pids):
-        raise click.UsageError(f"Set {name.upper()}_URL, _TOKEN and _PIDS.")
+    if not (url and token and pids and database):
+        raise click.UsageError(f"Set {name.upper()}_URL, _TOKEN, _PIDS and _DATABASE.")
     return _PEERS[name](name, url, token, [int(pid) for pid in pids.split(",")], database)
 
 
@@ -85,7 +85,9 @@ def main(names, on, rounds, seconds, certificates, output):
     lost = 0
     for name in names or [each for each in WORKLOADS if each not in ("large", "soak")]:
         click.echo(f"{name}: {WORKLOADS[name].__doc__}")
-        results = uvloop.run(_run(WORKLOADS[name], on.split(","), certificates, rounds, seconds))
+        workload, together, results = WORKLOADS[name], on.split(","), {}
+        for group in [[each] for each in together] if workload.rounds == 1 else [together]:
+            results |= uvloop.run(_run(workload, group, certificates, rounds, seconds))
         for system, runs in results.items():
             click.echo(f"  {system:11}{_summary(runs)}")
             lost += sum(run.get("missing", 0) for run in runs if system in systems.POMBOS)

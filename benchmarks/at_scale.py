@@ -108,6 +108,7 @@ async def large(system, receiver, seconds):
     oldest = await _fill(system, time.time_ns() // 1000)
     config = system.service.config
     with pombo(system.name, system.ca) as empty:
+        await empty.age_log()
         to_empty = events(empty, await thousand(empty, receiver))
         await throughput(empty, receiver, to_empty, 2)
         yield

@@ -16,15 +16,22 @@ def _published(system, answers):
     return {each: due for due, body in answers.accepted for each in system.event_ids(body)}
 
 
+async def flood(system, receiver, requests, seconds, copies=1, **options):
+    """Publishes flat out. Gives the answers, the events and their deliveries' arrivals."""
+    answers = await drive(system.url, cycle(requests), seconds=seconds, **options)
+    published = _published(system, answers)
+    return answers, published, await receiver.collect(published, copies)
+
+
 async def throughput(system, receiver, requests, seconds, copies=1, **options):
-    """Publishes flat out, and counts deliveries from the first publish to the last arrival."""
+    """A flood's deliveries a second, from the first publish to the last arrival."""
     receiver.new_lines()
     commits, cpu_s = await system.commits(), usage.cpu_s(system.pids)
     async with usage.watching_memory(system.pids) as memory:
         began = time.time()
-        answers = await drive(system.url, cycle(requests), seconds=seconds, **options)
-        published = _published(system, answers)
-        arrived = await receiver.collect(published, copies)
+        answers, published, arrived = await flood(
+            system, receiver, requests, seconds, copies, **options
+        )
     await asyncio.sleep(system.settles_s)
     figures = {
         "per_s": len(arrived) / (max(arrived.values()) - began),
@@ -44,6 +51,7 @@ async def latency(system, receiver, requests, seconds, rate, patience_s=30):
     answers = await drive(system.url, cycle(requests), seconds=seconds, rate=rate)
     published = _published(system, answers)
     arrived = await receiver.collect(published, patience_s=patience_s)
+    await asyncio.sleep(system.settles_s)
     # Half a millisecond makes up for the rounding. One that never came counts as endlessly late.
     waits = [(at - published[event_id]) * 1000 + 0.5 for (event_id, _), at in arrived.items()]
     missing = len(published) - len(arrived)

@@ -22,6 +22,7 @@ http {
     log_format arrivals '$msec $request_time $http_webhook_id $uri';
     access_log arrivals.log arrivals buffer=256k flush=100ms;
     client_max_body_size 2m;
+    client_body_buffer_size 2m;
     keepalive_requests 100000000;
     keepalive_timeout 300s;
     server {
@@ -30,6 +31,7 @@ http {
         ssl_certificate_key CERTIFICATES/server.pem;
         ssl_protocols TLSv1.2 TLSv1.3;
         location /ok/ { return 200 ok; }
+        location /read/ { echo_read_request_body; echo ok; }
         location /close/ { keepalive_timeout 0; return 200 ok; }
         location /slow/ { echo_sleep 1; echo ok; }
         location /hang/ { access_log off; echo_sleep 15; echo late; }

@@ -51,7 +51,7 @@ class System:
 
     def __init__(self, name, url, token, pids, database=None):
         self.name, self.url, self.token, self.pids = name, url, token, pids
-        self.database = database  # A PostgreSQL URL, for counting commits.
+        self.database = database  # A PostgreSQL URL, for counting commits and ageing its log.
 
     def call(self, method, path, body):
         return request(method, path, self.token, body)

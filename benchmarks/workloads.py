@@ -1,7 +1,8 @@
 """The loads under which Pombo is measured.
 
 A workload sets a system up, yields once, and from then on yields the figures of one run each time
-it is asked. That lets the runs of several systems be interleaved.
+it is asked. That lets the runs of several systems be interleaved. One with `rounds=1` leaves work
+behind, or takes long, so each system runs it by itself.
 """
 
 import asyncio
@@ -10,12 +11,13 @@ from itertools import cycle, islice
 
 from benchmarks import usage
 from benchmarks.load import drive, send_all
-from benchmarks.measure import latency, throughput
+from benchmarks.measure import flood, latency, throughput
 from benchmarks.systems import EVENT_TYPE, data_of
 
 ACCOUNTS = 1000
 KIB = data_of(1024)
 _WARM_UP_S = 2
+_REOPEN_S = 0.1
 
 WORKLOADS = {}
 
@@ -43,6 +45,8 @@ def rate_workload(name, **options):
             await throughput(system, receiver, requests, _WARM_UP_S, **more)
             yield
             while True:
+                # Its connections may have expired while the other systems ran.
+                await flood(system, receiver, requests, _REOPEN_S, **more)
                 yield await throughput(system, receiver, requests, seconds, **more)
 
         run.__doc__ = set_up.__doc__
@@ -108,20 +112,20 @@ async def _beside_trouble(system, receiver, seconds, policy):
         return await latency(system, receiver, healthy, measured_s, rate=100, patience_s=15)
 
     lead_s, measured_s = 6, max(seconds, 12)  # Long enough to see the first timeouts.
-    while True:
-        figures, *_ = await asyncio.gather(
-            probe(), trouble(hanging, 100), trouble(flooding, capacity / 2)
-        )
-        yield figures | {"flood_per_s": capacity / 2}
+    figures, _, flooded = await asyncio.gather(
+        probe(), trouble(hanging, 100), trouble(flooding, capacity / 2)
+    )
+    flood_per_s = len(flooded.accepted) / (lead_s + measured_s)
+    yield figures | {"capacity_per_s": capacity, "flood_per_s": flood_per_s}
 
 
-@workload("isolation", peers=True)
+@workload("isolation", peers=True, rounds=1)
 def isolation(system, receiver, seconds):
     """Healthy accounts, while 500 others hang and one floods at half of capacity"""
     return _beside_trouble(system, receiver, seconds, None)
 
 
-@workload("isolation-simple")
+@workload("isolation-simple", rounds=1)
 def isolation_simple(system, receiver, seconds):
     """The same under the `simple` policy"""
     return _beside_trouble(system, receiver, seconds, "simple")
@@ -203,7 +207,7 @@ async def idle(system, receiver, seconds):
 
 def _sized(name, size, accounts, **options):
     async def set_up(system, receiver):
-        names = await system.add_accounts(accounts, lambda n: [receiver.url("ok", n)])
+        names = await system.add_accounts(accounts, lambda n: [receiver.url("read", n)])
         return events(system, names, data_of(size)), options
 
     set_up.__doc__ = f"Events of {name}, over {accounts:,} accounts"
@@ -221,14 +225,14 @@ async def new_connections(system, receiver):
     return events(system, await thousand(system, receiver, "close")), {"connections": 8}
 
 
-@rate_workload("filters", rounds=1)
+@rate_workload("filters")
 async def filters(system, receiver):
     """Every endpoint has a type prefix and a filter"""
     wanted = {"event_types": ["bench.*"], "filter": {"status": ["approved", "archived"]}}
     return events(system, await thousand(system, receiver, **wanted)), {}
 
 
-@rate_workload("schemas", rounds=1)
+@rate_workload("schemas")
 async def schemas(system, receiver):
     """Every event is checked against a JSON Schema"""
     fields = {"id": "string", "status": "string", "total": "integer", "items": "array"}
