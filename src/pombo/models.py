@@ -50,9 +50,13 @@ def _text(pattern: str, max_length: int) -> Meta:
     return Meta(pattern=f"^{pattern}$(?!\\n)", max_length=max_length)
 
 
-AccountId = Annotated[str, _text(r"[A-Za-z0-9._:@+|-]+", 200)]
-TypeName = Annotated[str, _text(r"[A-Za-z0-9._:/-]+", 200)]
-TypePattern = Annotated[str, _text(r"([A-Za-z0-9._:/-]+\*?|\*)", 201)]
+ACCOUNT_CHARACTER = "[A-Za-z0-9._:@+|-]"
+TYPE_CHARACTER = "[A-Za-z0-9._:/-]"
+MAX_NAME = 200
+
+AccountId = Annotated[str, _text(f"{ACCOUNT_CHARACTER}+", MAX_NAME)]
+TypeName = Annotated[str, _text(f"{TYPE_CHARACTER}+", MAX_NAME)]
+TypePattern = Annotated[str, _text(rf"({TYPE_CHARACTER}+\*?|\*)", MAX_NAME + 1)]
 Label = Annotated[str, _text(r"[^\x00-\x1f\x7f]+", 255)]
 Description = Annotated[str, _text(r"[^\x00]*", 1000)]
 Time = Annotated[datetime, Meta(tz=True)]

@@ -3,14 +3,15 @@
 import re
 from random import Random
 
+from pombo.models import ACCOUNT_CHARACTER, MAX_NAME, TYPE_CHARACTER
 from pombo.rules.refusal import not_found
 from pombo.rules.times import MILLISECOND
 
 _FORMS = {
-    "account": re.compile(r"[A-Za-z0-9._:@+|-]{1,200}"),
+    "account": re.compile(f"{ACCOUNT_CHARACTER}{{1,{MAX_NAME}}}"),
     "endpoint": re.compile(r"ep_[0-9a-f]{20}"),
     "event": re.compile(r"evt_[0-9a-f]{28}"),
-    "event type": re.compile(r"[A-Za-z0-9._:/-]{1,200}"),
+    "event type": re.compile(f"{TYPE_CHARACTER}{{1,{MAX_NAME}}}"),
     "key": re.compile(r"key_[0-9a-f]{20}"),
     "delivery": re.compile(r"dlv_[0-9a-f]{28}(0|[1-9a-f][0-9a-f]{0,14})"),
 }
