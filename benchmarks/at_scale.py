@@ -114,6 +114,10 @@ async def large(system, receiver, seconds):
         yield
         while True:  # Each run starts the service anew, with retention at the oldest event.
             empty_per_s = (await throughput(empty, receiver, to_empty, seconds))["per_s"]
+            system.start(config)  # With the default retention, nothing is old enough to go.
+            await throughput(system, receiver, requests, 1)
+            keeping_per_s = (await throughput(system, receiver, requests, seconds))["per_s"]
+            system.service.stop()
             lag = retention.LAG if system.database else 0
             kept = f"{(time.time_ns() // 1000 - lag - oldest) // SECOND}s"
             system.start(f'{config}[retention]\nbodies = "{kept}"\nhistory = "{kept}"\n')
@@ -121,6 +125,7 @@ async def large(system, receiver, seconds):
             await throughput(system, receiver, requests, 3)
             figures = await throughput(system, receiver, requests, seconds)
             figures["share_of_empty"] = figures["per_s"] / empty_per_s
+            figures["share_while_keeping"] = keeping_per_s / empty_per_s
             figures["own_memory_mb"] = usage.memory_mb(system.pids[:1])
             figures["slowest_list_ms"] = _slowest_list_ms(system, accounts)
             system.service.stop()
