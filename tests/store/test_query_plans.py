@@ -77,3 +77,12 @@ async def test_no_statement_scans_a_table_or_sorts(tmp_path, monkeypatch):
         if re.search("SCAN|TEMP B-TREE|AUTOMATIC", step) and not BOUNDED.match(step)
     ]
     assert not slow, "\n".join(map(str, slow))
+
+    # Those being sent are few. In any other state, a rare type could be behind a million rows.
+    of_one_type = [
+        steps[0]
+        for sql, steps in plans.items()
+        if "event_type = ?" in sql and "state = 'sending'" not in sql
+    ]
+    assert len(of_one_type) == 4
+    assert [step for step in of_one_type if "event_type=?" not in step] == []

@@ -112,8 +112,10 @@ CREATE INDEX deliveries_ended ON deliveries (endpoint_id, state, created_at)
 CREATE INDEX deliveries_ended_by_type ON deliveries (endpoint_id, event_type, state, created_at)
     WHERE state <> 'pending' AND state <> 'sending';
 CREATE INDEX deliveries_sending ON deliveries (endpoint_id, created_at) WHERE state = 'sending';
-CREATE INDEX deliveries_pending ON deliveries (endpoint_id, created_at) WHERE state = 'pending';
-CREATE INDEX deliveries_pending_by_type ON deliveries (endpoint_id, event_type, created_at)
+-- Without `state` in these two, SQLite takes the first even for a list of one type.
+CREATE INDEX deliveries_pending ON deliveries (endpoint_id, state, created_at)
+    WHERE state = 'pending';
+CREATE INDEX deliveries_pending_by_type ON deliveries (endpoint_id, event_type, state, created_at)
     WHERE state = 'pending';
 CREATE INDEX deliveries_due ON deliveries (endpoint_id, generation, due_at, created_at)
     WHERE state = 'pending';
