@@ -2,6 +2,7 @@
 
 import sys
 
+import structlog
 import uvloop
 
 from pombo.config import Settings, with_keys
@@ -15,7 +16,8 @@ async def supervise(data_dir, workers):
     settings = with_keys(Settings(data_dir=data_dir, workers=int(workers)))
     stop, listener = stop_on_signals(), listen_on("127.0.0.1", 0)
     async with running_workers(settings, listener, stop):
-        print("serving", local_url(listener), flush=True)
+        # Not `print`, whose several writes let a worker's line in between.
+        structlog.get_logger().info("serving", url=local_url(listener))
         await stop.wait()
 
 

@@ -17,7 +17,7 @@ def supervise(data_dir, workers):
 @pytest.fixture
 def supervisor(tmp_path):
     with supervise(tmp_path, 1) as process:
-        process.url = process.expect("serving").split()[-1]
+        process.url = json.loads(process.expect("serving"))["url"]
         yield process
 
 
