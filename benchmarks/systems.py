@@ -9,6 +9,7 @@ import tempfile
 import uuid
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
+from random import Random
 
 import asyncpg
 import httpx
@@ -41,9 +42,17 @@ resends_per_minute = 60
 
 
 def data_of(size):
-    """A JSON object of exactly this many bytes, with a few fields as a real event has."""
-    head = b'{"id":"ord_1","status":"approved","total":1999,"items":[{"sku":"a","n":2}],"note":"'
-    return head + b"x" * (size - len(head) - 2) + b'"}'
+    """A JSON object of exactly this many bytes, which compresses about as well as a real event."""
+    random = Random(size)
+    head = b'{"id":"ord_1","status":"approved","total":1999,"items":['
+    item = b'{"sku":"sku_%08x","quantity":%d,"unit_price":%05d,"currency":"eur"}'
+    tail = b'],"note":"'
+    count = (size - len(head + tail) - 2) // len(item % (0, 0, 0) + b",")
+    items = [
+        item % (random.getrandbits(32), random.randrange(10), random.randrange(10_000, 100_000))
+        for _ in range(count)
+    ]
+    return (head + b",".join(items) + tail).ljust(size - 2, b"x") + b'"}'
 
 
 class System:
