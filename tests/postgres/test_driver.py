@@ -100,6 +100,14 @@ async def test_a_default_cannot_weaken_commits_or_change_dates(postgres_url, def
     assert tuple(row) == (used, "1970-01-01 00:00:00+00")
 
 
+async def test_a_direct_connection_prepares_a_statement_once(store):
+    async with store.read() as tx:
+        for number in range(3):
+            await tx.fetch("SELECT $1::int", number)
+        sql = "SELECT generic_plans FROM pg_prepared_statements WHERE statement = $1"
+        assert [uses for (uses,) in await tx.fetch(sql, "SELECT $1::int")] == [3]
+
+
 async def test_a_read_sees_one_moment_and_cannot_write(store):
     with pytest.raises(Unavailable, match="read-only"):
         async with store.read() as reader:

@@ -3,6 +3,7 @@
 import asyncio
 import time
 from collections.abc import Mapping, Sequence
+from itertools import count
 from typing import Any, Self
 
 import asyncpg
@@ -50,6 +51,7 @@ class Connection:
         self._clock = clock
         self._planned_s = time.monotonic()
         self._statements: dict[str, PreparedStatement] = {}
+        self._numbers = count(1)
         self._bulk: dict[tuple[Write, ...], str] = {}
         self._settings = "".join(f"SET LOCAL {n} = '{value}';" for n, value in SETTINGS.items())
 
@@ -155,10 +157,11 @@ class Connection:
         return rows
 
     async def _prepare(self, sql: str) -> PreparedStatement:
-        """A statement with no name is parsed again with each use, in the same round trip."""
+        """Behind a pooler it gets no name, and so is parsed and planned again with each use."""
         if len(self._statements) >= _MAX_STATEMENTS:
             self._statements.clear()
-        self._statements[sql] = await self.raw.prepare(sql, name="" if self.pooled else None)
+        name = "" if self.pooled else f"pombo_{next(self._numbers)}"
+        self._statements[sql] = await self.raw.prepare(sql, name=name)
         return self._statements[sql]
 
     def _report_outage(self, error: Exception) -> None:
