@@ -108,6 +108,13 @@ async def test_a_direct_connection_prepares_a_statement_once(store):
         assert [uses for (uses,) in await tx.fetch(sql, "SELECT $1::int")] == [3]
 
 
+async def test_a_large_body_is_compressed_with_lz4(store):
+    async with store.write() as tx:
+        await tx.fetch("INSERT INTO bodies VALUES ('evt_1', 0, $1)", b'{"n":1},' * 10_000)
+        [(method,)] = await tx.fetch("SELECT pg_column_compression(body) FROM bodies")
+    assert method == "lz4"
+
+
 async def test_a_read_sees_one_moment_and_cannot_write(store):
     with pytest.raises(Unavailable, match="read-only"):
         async with store.read() as reader:

@@ -74,14 +74,17 @@ class Connection:
 
     async def _inspect(self) -> None:
         await self.run_script("BEGIN")  # A pooler keeps to one server only within a transaction.
-        [(pid, read_only, encoding)] = await self.raw.fetch(
+        [(pid, read_only, encoding, has_lz4)] = await self.raw.fetch(
             """SELECT pg_backend_pid(), current_setting('transaction_read_only') = 'on',
-            current_setting('server_encoding')"""
+            current_setting('server_encoding'), 'lz4' = ANY(enumvals)
+            FROM pg_settings WHERE name = 'default_toast_compression'"""
         )
         if read_only:
             raise Unavailable("the server is a standby, or read-only")
         if encoding != "UTF8":
             raise Unavailable(f"its encoding is {encoding}; create it with ENCODING 'UTF8'")
+        if has_lz4:  # The default, pglz, would be over half of the server's work on a large body.
+            self._settings += "SET LOCAL default_toast_compression = lz4;"
         # A pooler makes up the process id that it gives its clients.
         self.pooled = pid != self.raw.get_server_pid()
         if not self.pooled:
