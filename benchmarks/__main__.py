@@ -52,7 +52,7 @@ async def _run(workload, names, certificates, rounds, seconds):
                 running[name] = workload(system, receiver, seconds)
                 await anext(running[name])
         runs = {name: [] for name in running}
-        for _ in range(workload.rounds or rounds):
+        for _ in range(1 if workload.alone else rounds):
             for name, figures in running.items():
                 runs[name].append(await anext(figures))
         return runs
@@ -86,7 +86,7 @@ def main(names, on, rounds, seconds, certificates, output):
     for name in names or [each for each in WORKLOADS if each not in ("large", "soak")]:
         click.echo(f"{name}: {WORKLOADS[name].__doc__}")
         workload, together, results = WORKLOADS[name], on.split(","), {}
-        for group in [[each] for each in together] if workload.rounds == 1 else [together]:
+        for group in [[each] for each in together] if workload.alone else [together]:
             results |= uvloop.run(_run(workload, group, certificates, rounds, seconds))
         for system, runs in results.items():
             click.echo(f"  {system:11}{_summary(runs)}")

@@ -152,7 +152,7 @@ async def _size_mb(system):
         return (await run("SELECT pg_database_size(current_database())"))[0][0] / 1e6
 
 
-@workload("soak", rounds=1, config='[retention]\nbodies = "30s"\nhistory = "60s"\n')
+@workload("soak", alone=True, config='[retention]\nbodies = "30s"\nhistory = "60s"\n')
 async def soak(system, receiver, seconds):
     """Flat out, keeping bodies for 30 s and history for 60 s; figures by the minute"""
     minutes = 4 * seconds  # 20 by default.

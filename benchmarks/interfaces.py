@@ -29,7 +29,7 @@ async def _arrivals_per_s(receiver, count, began):
     return {"per_s": len(seen) / (progress - began), "missing": count - len(seen)}
 
 
-@workload("client", rounds=1)
+@workload("client", alone=True)
 async def client(system, receiver, seconds):
     """The Python client: one call at a time, and 16 at a time with AsyncPombo"""
     accounts, data = await thousand(system, receiver), msgspec.json.decode(KIB)
@@ -55,7 +55,7 @@ async def client(system, receiver, seconds):
     }
 
 
-@workload("cli", rounds=1)
+@workload("cli", alone=True)
 async def cli(system, receiver, seconds):
     """`pombo publish --file` with 50,000 events"""
     path = system.service.directory / "events.jsonl"
@@ -70,7 +70,7 @@ async def cli(system, receiver, seconds):
     yield await _arrivals_per_s(receiver, _BULK, began)
 
 
-@workload("outbox", rounds=1, only="postgres")
+@workload("outbox", alone=True, only="postgres")
 async def outbox(system, receiver, seconds):
     """50,000 rows committed to the outbox at once"""
     accounts = await thousand(system, receiver)
@@ -84,7 +84,7 @@ async def outbox(system, receiver, seconds):
     yield await _arrivals_per_s(receiver, _BULK, time.time())
 
 
-@workload("repair", rounds=1)
+@workload("repair", alone=True)
 async def repair(system, receiver, seconds):
     """Recovering 50,000 missed events, then deleting their account beside 200 events a second"""
     [account] = await system.add_accounts(1, lambda _: [], "wide")

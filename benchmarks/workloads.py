@@ -1,8 +1,8 @@
 """The loads under which Pombo is measured.
 
 A workload sets a system up, yields once, and from then on yields the figures of one run each time
-it is asked. That lets the runs of several systems be interleaved. One with `rounds=1` leaves work
-behind, or takes long, so each system runs it by itself.
+it is asked. That lets the runs of several systems be interleaved. One marked `alone` leaves work
+behind, or takes long, so each system runs it by itself, once.
 """
 
 import asyncio
@@ -22,10 +22,10 @@ _REOPEN_S = 0.1
 WORKLOADS = {}
 
 
-def workload(name, peers=False, rounds=None, only=None, config=""):
+def workload(name, peers=False, alone=False, only=None, config=""):
     def register(function):
         WORKLOADS[name] = function
-        function.peers, function.rounds = peers, rounds
+        function.peers, function.alone = peers, alone
         function.only, function.config = only, config
         return function
 
@@ -73,13 +73,23 @@ async def batch(system, receiver):
     return batches, {"connections": 4}
 
 
-@rate_workload("fan-out", peers=True)
-async def fan_out(system, receiver):
-    """Each event goes to 5 endpoints; deliveries a second"""
+async def _five_each(system, receiver, policy):
     accounts = await system.add_accounts(
-        ACCOUNTS, lambda _: [receiver.url("ok", n) for n in range(5)]
+        ACCOUNTS, lambda _: [receiver.url("ok", n) for n in range(5)], policy
     )
     return events(system, accounts), {"copies": 5}
+
+
+@rate_workload("fan-out", peers=True)
+def fan_out(system, receiver):
+    """Each event goes to 5 endpoints; deliveries a second"""
+    return _five_each(system, receiver, None)
+
+
+@rate_workload("fan-out-wide", peers=True)
+def fan_out_wide(system, receiver):
+    """The same with slots for all 5 at once, as the peers always have"""
+    return _five_each(system, receiver, "wide")
 
 
 @workload("latency", peers=True)
@@ -119,19 +129,19 @@ async def _beside_trouble(system, receiver, seconds, policy):
     yield figures | {"capacity_per_s": capacity, "flood_per_s": flood_per_s}
 
 
-@workload("isolation", peers=True, rounds=1)
+@workload("isolation", peers=True, alone=True)
 def isolation(system, receiver, seconds):
     """Healthy accounts, while 500 others hang and one floods at half of capacity"""
     return _beside_trouble(system, receiver, seconds, None)
 
 
-@workload("isolation-simple", rounds=1)
+@workload("isolation-simple", alone=True)
 def isolation_simple(system, receiver, seconds):
     """The same under the `simple` policy"""
     return _beside_trouble(system, receiver, seconds, "simple")
 
 
-@workload("slow-hosts", rounds=1)
+@workload("slow-hosts", alone=True)
 async def slow_hosts(system, receiver, seconds):
     """5,000 endpoints on distinct host names that take 1 s each; the limits allow 5,000 a second"""
     accounts = await system.add_accounts(
@@ -171,7 +181,7 @@ async def one_endpoint(system, receiver, seconds):
         yield figures | {"share_of_spread": figures["per_s"] / spread_per_s}
 
 
-@workload("one-slot", rounds=1)
+@workload("one-slot", alone=True)
 async def one_slot(system, receiver, seconds):
     """One endpoint at concurrency 1, while its account publishes flat out"""
     requests = events(system, await system.add_accounts(1, lambda n: [receiver.url()]))
@@ -187,7 +197,7 @@ async def one_slot(system, receiver, seconds):
     }
 
 
-@workload("idle", rounds=1, only="sqlite")
+@workload("idle", alone=True, only="sqlite")
 async def idle(system, receiver, seconds):
     """Idle with 100,000 accounts, after a restart"""
     await send_all(system.url, (system.account(f"a{n}", None) for n in range(100_000)))

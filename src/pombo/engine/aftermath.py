@@ -1,6 +1,8 @@
 """What follows a commit: starting its attempts and answering its publishers."""
 
 import asyncio
+from collections.abc import Callable
+from functools import partial
 
 from pombo.engine.flights import Flights
 from pombo.engine.turn import Turn
@@ -20,7 +22,7 @@ class Aftermath:
 
     def __init__(self, flights: Flights) -> None:
         self._flights = flights
-        self._held: list[tuple[Turn, float]] = []
+        self._held: list[Callable[[], None]] = []
         self._timer: asyncio.TimerHandle | None = None
 
     def __bool__(self) -> bool:
@@ -29,7 +31,9 @@ class Aftermath:
     def add(self, turn: Turn, monotonic_s: float, hold: bool) -> None:
         if len(turn.starts) <= _FEW_STARTS:
             self._launch(turn, monotonic_s)
-        self._held.append((turn, monotonic_s))
+        else:
+            self._held.append(partial(self._launch, turn, monotonic_s))
+        self._held.append(partial(_answer, turn))
         if not hold:
             self.release()
         elif self._timer is None:
@@ -39,12 +43,14 @@ class Aftermath:
         if self._timer:
             self._timer.cancel()
         held, self._held, self._timer = self._held, [], None
-        for turn, monotonic_s in held:
-            self._launch(turn, monotonic_s)
-            for waiting, answer in turn.answers:
-                waiting.tell(answer)
+        for step in held:
+            step()
 
     def _launch(self, turn: Turn, monotonic_s: float) -> None:
-        starts, turn.starts = turn.starts, []
-        for start in starts:
+        for start in turn.starts:
             self._flights.launch(start, turn.bodies[start.delivery.event_id], monotonic_s)
+
+
+def _answer(turn: Turn) -> None:
+    for waiting, answer in turn.answers:
+        waiting.tell(answer)
