@@ -1,4 +1,4 @@
-"""A plan made while the tables are small must still be right when they are large."""
+"""A plan must be right whatever the tables held when it was made."""
 
 import json
 
@@ -6,6 +6,7 @@ import asyncpg
 import pytest
 
 from pombo.rules.times import HOUR
+from pombo.store import events, purging
 from pombo.store.postgres_connection import SETTINGS, Connection
 from tests.support.world import URL, World
 
@@ -54,3 +55,26 @@ async def test_a_turn_looks_rows_up_and_scans_no_table(
     await connection.close()
     assert len(reads) >= 5
     assert [sql for sql, looks_up in reads if not looks_up] == []
+
+
+async def test_an_accounts_events_are_found_without_reading_any_others(store):
+    busy, deleted = 1, 2
+    async with store.write() as tx:
+        await tx.run_script(f"""
+            INSERT INTO accounts (key, policy, envelope, created_at) VALUES ({deleted}, '', '', 0);
+            INSERT INTO events SELECT 'evt_' || n, {busy}, '', '', '', n, n
+                FROM generate_series(1, 20000) n;
+            ANALYZE""")
+
+    async def entries_read(tx):
+        sql = """SELECT sum(pg_stat_get_xact_tuples_returned(indexrelid)) FROM pg_index
+            WHERE indrelid = 'events'::regclass"""
+        return (await tx.fetch(sql))[0][0]
+
+    async with store.write() as tx:
+        before = await entries_read(tx)
+        page = await events.page(tx, busy, 10_000, 10_003, 50)
+        assert [event.created_at for event in page] == [10_002, 10_001, 10_000]
+        assert await events.page(tx, deleted, 0, 20_000, 50) == []
+        assert await purging.delete_from_deleted_account(tx, 400, 1024)
+        assert 3 <= await entries_read(tx) - before < 20

@@ -28,9 +28,10 @@ async def free_keys(tx: Transaction, event_ids: list[str]) -> None:
 async def page(
     tx: Transaction, account_key: int, since: int, until: int, limit: int
 ) -> list[Event]:
-    sql = f"""{_SELECT} WHERE account = $1 AND created_at >= $2 AND created_at < $3
-        ORDER BY created_at DESC LIMIT $4"""
-    return [Event(*row) for row in await tx.fetch(sql, account_key, since, until, limit)]
+    # With `account = $1`, PostgreSQL walks all events by age if a few accounts have most of them.
+    sql = f"""{_SELECT} WHERE account = ANY($1) AND created_at >= $2 AND created_at < $3
+        ORDER BY account DESC, created_at DESC LIMIT $4"""
+    return [Event(*row) for row in await tx.fetch(sql, [account_key], since, until, limit)]
 
 
 async def bodies(tx: Transaction, event_ids: list[str]) -> dict[str, bytes]:

@@ -89,9 +89,10 @@ async def delete_from_deleted_account(tx: Transaction, limit: int, max_bytes: in
     if not rows:
         return False
     key = rows[0][0]
+    # A list of one, for the reason given in `events.page`.
     sql = """SELECT id, (SELECT length(body) FROM bodies WHERE event_id = id) FROM events
-        WHERE account = $1 ORDER BY created_at LIMIT $2 FOR UPDATE"""
-    if event_ids := _within(max_bytes, await tx.fetch(sql, key, limit)):
+        WHERE account = ANY($1) ORDER BY account, created_at LIMIT $2 FOR UPDATE"""
+    if event_ids := _within(max_bytes, await tx.fetch(sql, [key], limit)):
         await events.erase_bodies(tx, event_ids)
         await delete_events(tx, event_ids)
         return True
