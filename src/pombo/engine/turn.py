@@ -5,24 +5,19 @@ Publishers are answered and attempts started only afterwards, by the loop.
 
 from collections.abc import Callable
 
-import structlog
-
 from pombo.engine import intake
 from pombo.engine.chores import do_chores
 from pombo.engine.desk import Desk, Desks
+from pombo.engine.draining import Drain
 from pombo.engine.inbox import TURN_BYTES, TURN_EVENTS, Answer, Inputs, Waiting
 from pombo.rules import dispatch, results
 from pombo.rules.dispatch import Start
-from pombo.rules.publishing import Publication
 from pombo.rules.records import TEST_GENERATION
-from pombo.rules.refusal import Refusal
 from pombo.rules.room import Room
-from pombo.store import accounts, events, outbox, queues
+from pombo.store import accounts, events, queues
 
 _WAKING_ACCOUNTS = 128
 _WAITING_TESTS = 100
-
-log = structlog.get_logger()
 
 
 class Turn:
@@ -39,7 +34,7 @@ class Turn:
         self.alone = alone
         self._desks = desks
         self._room = room
-        self._entries: list[outbox.Entry] = []
+        self._drain = Drain()
 
         self.locked: set[str] = set()
         self.skipped: set[str] = set()  # Held by another transaction.
@@ -58,7 +53,7 @@ class Turn:
                         results.finish(book, each.delivery, each.outcome)
                 await do_chores(desk)
                 await self._accept(desk)
-                await self._drain_outbox(desk)
+                self.drained = await self._drain.publish(desk, but_not=self.skipped)
                 await self._start_tests(desk)
                 await self._start_due(desk)
                 await self._read_bodies(desk)
@@ -76,8 +71,7 @@ class Turn:
             # These come first, because books are given room to send in the order they are opened.
             found += await accounts.lock_waking(tx, min(_WAKING_ACCOUNTS, self._room.free))
             self.next_wake = await accounts.next_wake(tx, [account.key for account in found])
-            self._entries = await outbox.lock_oldest(tx, TURN_EVENTS, TURN_BYTES)
-            wanted.update(entry.account for entry in self._entries)
+            wanted |= await self._drain.claim(desk, TURN_EVENTS, TURN_BYTES)
         wanted.difference_update(account.id for account in found)
         if wanted and not self.alone:
             found += await accounts.lock_free(tx, list(wanted))
@@ -93,28 +87,6 @@ class Turn:
             in_doubt = [each.publication.id for each in waiting if each.in_doubt]
             answers = await intake.accept(desk, [each.publication for each in waiting], in_doubt)
             self.answers = list(zip(waiting, answers, strict=True))
-
-    async def _drain_outbox(self, desk: Desk) -> None:
-        taken = [entry for entry in self._entries if entry.account not in self.skipped]
-        if not taken:
-            return
-        checked: list[tuple[outbox.Entry, Publication]] = []
-        rejected: list[tuple[outbox.Entry, Refusal]] = []
-        for entry in await outbox.unfenced(desk.tx, taken):
-            try:
-                checked.append((entry, intake.check_entry(self._desks, entry)))
-            except Refusal as refusal:
-                rejected.append((entry, refusal))
-        answers = await intake.accept(desk, [publication for _, publication in checked], [])
-        for (entry, _), answer in zip(checked, answers, strict=True):
-            if isinstance(answer, Refusal):
-                rejected.append((entry, answer))
-        await outbox.settle(desk.tx, [entry.id for entry in taken], rejected)
-        self.drained = True
-        for entry, why in rejected:
-            log.warning(
-                "outbox row set aside", account=entry.account, type=entry.type, code=why.code
-            )
 
     async def _start_tests(self, desk: Desk) -> None:
         reads = [
