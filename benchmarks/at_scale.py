@@ -72,7 +72,7 @@ async def _fill(system, now):
                 'event', {len(KIB)}, 1, at, at, '{state}', NULL, {due_at}, {due_at + HOUR}, at,
                 1, 0, 0 FROM made""")
             await run(f"""{rows} INSERT INTO attempts SELECT event, 0, 1, owner, at, at, 900,
-                {200 if state == "delivered" else 500}, NULL, NULL FROM made""")
+                {200 if state == "delivered" else 500}, NULL, NULL, NULL FROM made""")
         for rows in (_rows(0, _WITH_BODIES, history_began), pending):
             await run(f"{rows} INSERT INTO bodies SELECT event, at, {body} FROM made")
         await run(f"""UPDATE accounts SET backlog = {_PENDING // ACCOUNTS}, wake_at = {due_at},

@@ -50,7 +50,7 @@ async def _fill(settings, endpoint_id, count, now):
             {len(_BODY)}, 1, at, at, CASE WHEN lost THEN 'failed' ELSE 'delivered' END,
             CASE WHEN lost THEN 'rejected' END, at, at + {DAY}, at, 1, 0, 0 FROM made""",
         f"""{made} INSERT INTO attempts SELECT event, 0, 1, {owner}, at, at, 90000,
-            CASE WHEN lost THEN 404 ELSE 200 END, NULL, NULL FROM made""",
+            CASE WHEN lost THEN 404 ELSE 200 END, NULL, NULL, NULL FROM made""",
         f"""{_numbers(24)} INSERT INTO hours SELECT
             '{endpoint_id}', {now - now % HOUR} - (n + 1) * {HOUR}, 8000, 160 FROM numbers""",
         f"""{_numbers(_ACCOUNTS)} INSERT INTO accounts (id, name, policy, envelope, created_at)

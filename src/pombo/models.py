@@ -230,6 +230,9 @@ class Attempt(Struct):
     status_code: int | None
     error: AttemptError | None
     response_excerpt: str | None
+    cause: str | None = None
+    cause_code: str | None = None
+    cause_detail: str | None = None
 
 
 class Delivery(Struct):

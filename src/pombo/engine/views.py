@@ -3,7 +3,7 @@
 from msgspec.structs import asdict
 
 from pombo import models
-from pombo.rules import limits
+from pombo.rules import causes, limits
 from pombo.rules.records import Account, Attempt, Delivery, Endpoint, Event
 from pombo.rules.times import MILLISECOND, to_datetime
 from pombo.rules.urls import mask_url
@@ -85,4 +85,5 @@ def attempt(record: Attempt, body_kept: bool) -> models.Attempt:
         record.status_code,
         record.error,
         (record.excerpt or b"").decode(errors="replace") if shown else None,
+        *causes.read(record.cause),
     )

@@ -13,3 +13,5 @@ class Outcome(msgspec.Struct, frozen=True, gc=False):
     duration_us: int = 0
     excerpt: bytes = b""
     retry_after: str | None = None
+    cause: str | None = None  # In the stored form that `rules/causes.py` describes.
+    sent: bool = True  # False if no byte of the request can have reached the receiver.

@@ -187,6 +187,7 @@ class Attempt(Struct, gc=False):
     status_code: int | None
     error: AttemptError | None
     excerpt: bytes | None
+    cause: str | None = None
 
     @property
     def succeeded(self) -> bool:

@@ -63,6 +63,7 @@ def _record(
         status_code=outcome.status_code,
         error=outcome.error,
         excerpt=None if lease.event_deleted else outcome.excerpt or None,
+        cause=outcome.cause,
     )
     origin = endpoint.origin if endpoint else None
     book.changes.recorded.append(Recorded(book.account.id, origin, delivery, attempt))

@@ -22,6 +22,10 @@ from pombo.sender.response import Response
 log = structlog.get_logger()
 
 
+class _Progress:
+    sent = False
+
+
 class Sender:
     """Create it inside a running loop. Raises OSError if `network.ca_file` cannot be loaded."""
 
@@ -37,15 +41,16 @@ class Sender:
         """Raises nothing but cancellation."""
         started = time.monotonic()
         response = Response(request.max_response_bytes)
+        progress = _Progress()
         challenge = secrets.token_urlsafe(32) if request.challenge else None
         try:
             _check_lease(request)
             async with asyncio.timeout(
                 min(request.timeout_s, request.lease_ends - started)
             ) as limit:
-                await self._post(request, challenge, response)
+                await self._post(request, challenge, response, progress)
         except Failure as failure:
-            response.fail(failure.error)
+            response.fail(failure.error, failure.cause)
         except Refusal:
             # The URL was saved under a looser configuration.
             response.fail("unsafe_address")
@@ -57,7 +62,7 @@ class Sender:
             response.fail("connection_error")
         finally:
             response.close()
-        return _outcome(request, challenge, response, time.monotonic() - started)
+        return _outcome(request, challenge, response, progress.sent, time.monotonic() - started)
 
     async def close(self) -> None:
         """Attempts under way are their caller's to finish or cancel."""
@@ -65,10 +70,13 @@ class Sender:
         if self._dns:
             await self._dns.close()
 
-    async def _post(self, request: Request, challenge: str | None, response: Response) -> None:
+    async def _post(
+        self, request: Request, challenge: str | None, response: Response, progress: _Progress
+    ) -> None:
         target = self._judge_url(request.url)
         message = encode_post(request, target, challenge)
         if connection := self._pool.take(target.origin):
+            progress.sent = True
             try:
                 return await self._exchange(connection, target.origin, request, message, response)
             except Failure:
@@ -77,6 +85,7 @@ class Sender:
                     raise
         _check_lease(request)
         connection = await self._dialler.dial(target)
+        progress.sent = True
         await self._exchange(connection, target.origin, request, message, response)
 
     async def _exchange(
@@ -105,7 +114,7 @@ def _check_lease(request: Request) -> None:
 
 
 def _outcome(
-    request: Request, challenge: str | None, response: Response, duration_s: float
+    request: Request, challenge: str | None, response: Response, sent: bool, duration_s: float
 ) -> Outcome:
     error = response.error
     if response.oversized and request.oversized_fails:
@@ -122,4 +131,6 @@ def _outcome(
         duration_us=int(duration_s * 1e6),
         excerpt=mask_echoes(response.excerpt, request),
         retry_after=response.retry_after,
+        cause=response.cause,
+        sent=sent,
     )

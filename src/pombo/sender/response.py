@@ -21,6 +21,7 @@ class Response:
     # Class-level defaults, because setting each on every response is a measurable cost.
     status_code: int | None = None
     error: AttemptError | None = None
+    cause: str | None = None  # See `rules/causes.py`. A redirect has a cause and no error.
     excerpt = b""
     retry_after: str | None = None
     challenge_answer = ""
@@ -63,9 +64,9 @@ class Response:
         if self.status_code is not None and not self._has_length:
             self.done = True
 
-    def fail(self, error: AttemptError) -> None:
+    def fail(self, error: AttemptError, cause: str | None = None) -> None:
         if not self.done:
-            self.error = error
+            self.error, self.cause = error, cause
             self.done = True
 
     def close(self) -> None:
