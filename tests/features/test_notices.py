@@ -115,9 +115,9 @@ async def test_a_notice_stands_or_falls_with_its_cause(world, endpoint):
 
     with suppress(InterruptedError):
         await pause(fail=True)
-    assert await world.count("outbox") == 0
+    assert await world.count("notices") == 0
     await pause(fail=False)
-    assert await world.count("outbox") == 1
+    assert await world.count("notices") == 1
     await world.restart()
     assert kinds(world) == ["endpoint.paused"]
 
@@ -148,4 +148,4 @@ async def test_a_notice_cannot_be_published(world, endpoint):
 async def test_nothing_is_kept_until_the_reserved_account_exists(world):
     await world.account()
     await world.act(await world.endpoint(), "pause")
-    assert [await world.count(table) for table in ("outbox", "outbox_rejects", "events")] == [0] * 3
+    assert [await world.count(table) for table in ("notices", "events")] == [0, 0]

@@ -7,8 +7,8 @@ import apsw
 from pombo.rules.times import DAY, MINUTE
 from tests.support.world import HOLD, START, World, path_of, stamp
 
-# The lists that a statement is given, and the outbox, which holds only what is not yet drained.
-BOUNDED = re.compile(r"SCAN (json_each|CONSTANT ROW|outbox$)")
+# The lists that a statement is given, and the notices, which are read only from the front.
+BOUNDED = re.compile(r"SCAN (json_each|CONSTANT ROW|notices$)")
 
 
 async def exercise(world):

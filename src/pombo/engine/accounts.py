@@ -9,7 +9,7 @@ from pombo.engine.paging import Paging
 from pombo.rules.ids import is_id
 from pombo.rules.policy import NOTICES_POLICY
 from pombo.rules.refusal import invalid, not_found
-from pombo.store import accounts, endpoints, outbox
+from pombo.store import accounts, endpoints, notices, outbox
 
 
 async def put_account(
@@ -57,7 +57,11 @@ async def delete_account(engine: Engine, account_id: str) -> None:
             raise not_found("account")
         await accounts.mark_deleted(tx, locked[0].key)
         await endpoints.remove_all(tx, locked[0].key)
+        if engine.store.shared:  # On SQLite no other transaction can be writing.
+            await outbox.fence(tx, account_id)
         await outbox.forget_account(tx, account_id)
+        if account_id == models.NOTICES_ACCOUNT:
+            await notices.forget_all(tx)
     engine.endpoints.forget(locked[0].key)
 
 

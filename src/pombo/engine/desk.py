@@ -33,6 +33,7 @@ class Desks:
         self.mirror = Mirror(store)
         self.watchers: list[Watcher] = []
         self.leases_hold_until = 0
+        self.next_in_outbox = ""  # The account whose outbox rows the next turn starts with.
 
     @asynccontextmanager
     async def open(self, urgent: bool = False) -> AsyncIterator["Desk"]:

@@ -1,50 +1,119 @@
-"""One turn's work on the outbox: claim some rows, then publish them or set them aside."""
+"""One turn's work on the outbox and on waiting notices.
 
-from collections.abc import Container
+Each account's rows in the outbox are a queue. A turn takes one row from each queue, then a second
+from each, and so on until it is full. When it cannot reach every account, the next turn starts
+with the first one that it left out.
+"""
+
+from collections.abc import Callable, Container
+from itertools import zip_longest
 
 import structlog
 
 from pombo.engine import intake
-from pombo.engine.desk import Desk
+from pombo.engine.desk import Desk, Desks
+from pombo.models import NOTICES_ACCOUNT
 from pombo.rules.publishing import Publication
 from pombo.rules.refusal import Refusal
-from pombo.store import outbox
+from pombo.store import Transaction, notices, outbox
+from pombo.store.outbox import Entry, QueuedRow
+
+_NOTICES_A_TURN = 64
 
 log = structlog.get_logger()
 
 
 class Drain:
-    """The turn locks the rows' accounts between `claim` and `publish`."""
+    """The turn locks the accounts between `claim` and `publish`."""
 
     def __init__(self) -> None:
-        # Each account's rows are in order. A row that is removed from this list stays in the
-        # outbox for a later turn, so that account's later rows must be removed with it.
-        self.entries: list[outbox.Entry] = []
+        self._accounts: list[str] = []
+        self._has_notices = False
+        self._max_rows = self._max_bytes = 0
 
     async def claim(self, desk: Desk, max_rows: int, max_bytes: int) -> set[str]:
-        """Choose the rows for this turn, and return the ids of their accounts."""
-        self.entries = await outbox.lock_oldest(desk.tx, max_rows, max_bytes)
-        return {entry.account for entry in self.entries}
+        """Choose the accounts that this turn will serve, and return their ids."""
+        self._max_rows, self._max_bytes = max_rows, max_bytes
+        has_rows, has_notices = await outbox.anything_waiting(desk.tx)
+        if not (has_rows or has_notices) or not await outbox.lock(desk.tx):
+            return set()
+        self._has_notices = has_notices
+        if has_rows:
+            found = await _accounts_from(desk.tx, desk.desks.next_in_outbox, max_rows + 1)
+            self._accounts = found[:max_rows]
+            desk.desks.next_in_outbox = found[max_rows] if len(found) > max_rows else ""
+        return {*self._accounts, NOTICES_ACCOUNT} if has_notices else {*self._accounts}
 
     async def publish(self, desk: Desk, but_not: Container[str]) -> bool:
-        """Say whether any row left the outbox. Those of the accounts in `but_not` stay there."""
-        taken = [entry for entry in self.entries if entry.account not in but_not]
-        if not taken:
-            return False
-        checked: list[tuple[outbox.Entry, Publication]] = []
-        rejected: list[tuple[outbox.Entry, Refusal]] = []
-        for entry in await outbox.unfenced(desk.tx, taken):
-            try:
-                checked.append((entry, intake.check_entry(desk.desks, entry)))
-            except Refusal as refusal:
-                rejected.append((entry, refusal))
-        answers = await intake.accept(desk, [publication for _, publication in checked], [])
-        for (entry, _), answer in zip(checked, answers, strict=True):
-            if isinstance(answer, Refusal):
-                rejected.append((entry, answer))
-        await outbox.settle(desk.tx, [entry.id for entry in taken], rejected)
-        for entry, why in rejected:
-            log.warning(
-                "outbox row set aside", account=entry.account, type=entry.type, code=why.code
-            )
-        return True
+        """Say whether any row was taken. Those of the accounts in `but_not` stay, unread."""
+        with_notices = self._has_notices and NOTICES_ACCOUNT not in but_not
+        if with_notices:
+            entries = await notices.take(desk.tx, min(_NOTICES_A_TURN, self._max_rows))
+            if NOTICES_ACCOUNT in desk.books:  # Otherwise notices have just been turned off.
+                await _publish(desk, entries, intake.check_notice)
+        row_ids = await self._choose_rows(desk, [a for a in self._accounts if a not in but_not])
+        if row_ids:
+            entries = await outbox.take(desk.tx, row_ids)
+            await _publish(desk, await outbox.unfenced(desk.tx, entries), intake.check_entry)
+        return with_notices or bool(row_ids)
+
+    async def _choose_rows(self, desk: Desk, account_ids: list[str]) -> list[int]:
+        queues = await _equal_shares(desk.tx, account_ids, self._max_rows)
+        row_ids: list[int] = []
+        bytes_left = self._max_bytes
+        for position, rows in enumerate(zip_longest(*queues)):
+            for row in filter(None, rows):
+                if bytes_left <= 0:
+                    if position == 0:  # This account has had nothing, so it goes first next time.
+                        desk.desks.next_in_outbox = row.account
+                    return row_ids
+                row_ids.append(row.id)
+                bytes_left -= row.size
+        return row_ids
+
+
+async def _accounts_from(tx: Transaction, first: str, limit: int) -> list[str]:
+    """Accounts with rows waiting, in a circle that starts at `first`."""
+    found = await outbox.accounts_from(tx, first, limit)
+    if first and len(found) < limit:
+        found += await outbox.accounts_from(tx, "", limit - len(found))
+    return list(dict.fromkeys(found))
+
+
+async def _equal_shares(
+    tx: Transaction, account_ids: list[str], max_rows: int
+) -> list[list[QueuedRow]]:
+    """The front of each account's queue. What short queues leave unused goes to the long ones."""
+    if not account_ids:
+        return []
+    share = max_rows // len(account_ids)
+    queues = await outbox.fronts(tx, account_ids, share)
+    long_queues = [account_id for account_id, rows in queues.items() if len(rows) == share]
+    unused = max_rows - sum(map(len, queues.values()))
+    if long_queues and unused >= len(long_queues):
+        # They are read from the front again, because an earlier row may have just been committed.
+        queues |= await outbox.fronts(tx, long_queues, share + unused // len(long_queues))
+    return list(queues.values())
+
+
+async def _publish(
+    desk: Desk, entries: list[Entry], check: Callable[[Desks, Entry], Publication]
+) -> None:
+    checked: list[tuple[Entry, Publication]] = []
+    rejected: list[tuple[Entry, Refusal]] = []
+    for entry in entries:
+        try:
+            checked.append((entry, check(desk.desks, entry)))
+        except Refusal as refusal:
+            rejected.append((entry, refusal))
+        except Exception:  # Left in the outbox, the row would fail every turn from now on.
+            log.exception("outbox row could not be checked", account=entry.account)
+            detail = "The row could not be checked. See Pombo's log."
+            rejected.append((entry, Refusal("internal_error", detail)))
+    answers = await intake.accept(desk, [publication for _, publication in checked], [])
+    for (entry, _), answer in zip(checked, answers, strict=True):
+        if isinstance(answer, Refusal):
+            rejected.append((entry, answer))
+    await outbox.set_aside(desk.tx, rejected)
+    for entry, why in rejected:
+        log.warning("outbox row set aside", account=entry.account, type=entry.type, code=why.code)

@@ -10,7 +10,7 @@ from pombo.config import Settings
 from pombo.engine.desk import Desk, Desks
 from pombo.engine.inbox import Accepted, Answer
 from pombo.models import NOTICES_ACCOUNT, BatchEvent, NewEvent
-from pombo.rules import envelopes, notices, publishing
+from pombo.rules import envelopes, publishing
 from pombo.rules.ids import checked_id, new_event_id
 from pombo.rules.publishing import Publication
 from pombo.rules.refusal import Refusal, invalid, not_found
@@ -57,6 +57,15 @@ def _publication(desks: Desks, account_id: str, new: NewEvent) -> Publication:
 
 def check_entry(desks: Desks, entry: Entry) -> Publication:
     """An outbox row, held to the same rules as a request."""
+    return check(desks, entry.account, _read_entry(entry))
+
+
+def check_notice(desks: Desks, entry: Entry) -> Publication:
+    """A notice may go to the reserved account, and the catalogue does not apply to it."""
+    return _publication(desks, entry.account, _read_entry(entry))
+
+
+def _read_entry(entry: Entry) -> BatchEvent:
     if entry.data is None:
         raise envelopes.too_large()
     try:
@@ -70,12 +79,9 @@ def check_entry(desks: Desks, entry: Entry) -> Publication:
     fields = msgspec.structs.asdict(entry) | {"data": data, "occurred_at": occurred_at}
     del fields["id"]
     try:
-        new = msgspec.convert(fields, BatchEvent)
+        return msgspec.convert(fields, BatchEvent)
     except msgspec.ValidationError as error:
         raise Refusal.of_input(error) from None
-    if new.account == NOTICES_ACCOUNT and new.type in notices.TYPES:
-        return _publication(desks, new.account, new)  # The catalogue is for the platform's events.
-    return check(desks, new.account, new)
 
 
 async def accept(
@@ -92,6 +98,8 @@ async def accept(
     kept_since = desk.desks.settings.retention.history_since(tx.now)
     await events.free_keys(tx, [event.id for event in keyed if event.created_at < kept_since])
     first = {(e.account, e.idempotency_key): e for e in keyed if e.created_at >= kept_since}
+    # An earlier call in this transaction may have made events that are not written yet.
+    first |= {(e.account, e.idempotency_key): e for e in desk.changes.events if e.idempotency_key}
     committed = {e.id: e for e in await events.with_ids(tx, in_doubt)} if in_doubt else {}
 
     def answer(publication: Publication) -> Answer:

@@ -8,7 +8,7 @@ from msgspec.structs import astuple
 
 from pombo.rules.book import Changes
 from pombo.rules.records import Account, Attempt, Delivery, Event, Hour, LogEntry
-from pombo.store import endpoints, outbox
+from pombo.store import endpoints, notices
 from pombo.store.driver import Row, Transaction, Write
 
 _DELIVERY = Delivery.__struct_fields__
@@ -34,7 +34,7 @@ async def write(
 ) -> None:
     await endpoint_rows.save(tx, changes.endpoints.values())
     await endpoints.remove(tx, changes.removed)
-    await outbox.add_notices(tx, changes.notices)
+    await notices.add(tx, changes.notices)
     writes: dict[Write, list[Row]] = {
         _EVENTS: list(map(astuple, changes.events)),
         _BODIES: [(e.id, e.created_at, changes.bodies[e.id]) for e in changes.events],

@@ -2,14 +2,23 @@
 
 from collections.abc import Sequence
 from hashlib import sha256
-from typing import Any
+from typing import NamedTuple
 
-import msgspec
 from msgspec import Struct
 
-from pombo.models import MAX_DATA_BYTES, NOTICES_ACCOUNT
+from pombo.models import MAX_DATA_BYTES
 from pombo.rules.refusal import Refusal
 from pombo.store.driver import Row, Transaction
+
+# A row's account, written exactly as in the index `outbox_queues` so that queries can use it.
+_ACCOUNT = "substr(account, 1, 256)"
+_MAX_COUNTED = 10_000
+
+
+class QueuedRow(NamedTuple):
+    account: str
+    id: int
+    size: int  # In bytes, over all of its text columns.
 
 
 class Entry(Struct):
@@ -17,40 +26,58 @@ class Entry(Struct):
     account: str
     type: str
     data: str | None  # None if it is too large to be an event's.
-    environment: str | None
-    occurred_at: str | None
-    idempotency_key: str | None
+    environment: str | None = None
+    occurred_at: str | None = None
+    idempotency_key: str | None = None
 
 
-async def add_notices(tx: Transaction, notices: Sequence[tuple[str, dict[str, Any]]]) -> None:
-    """Notices are kept only for a platform that has created the account to receive them."""
-    await tx.execute_each(
-        "INSERT INTO outbox (account, type, data) SELECT id, $2, $3 FROM accounts WHERE id = $1",
-        [(NOTICES_ACCOUNT, kind, msgspec.json.encode(data).decode()) for kind, data in notices],
-    )
+async def anything_waiting(tx: Transaction) -> tuple[bool, bool]:
+    """Whether the outbox has rows, and whether there are notices. An idle node asks only this."""
+    sql = "SELECT (SELECT min(id) FROM outbox), (SELECT min(id) FROM notices)"
+    [(row_id, notice_id)] = await tx.fetch(sql)
+    return row_id is not None, notice_id is not None
 
 
-async def lock_oldest(tx: Transaction, max_rows: int, max_bytes: int) -> list[Entry]:
-    """Rows are found by being there, never by a cursor: ids do not commit in order."""
-    if not await tx.fetch("SELECT 1 FROM outbox ORDER BY id LIMIT 1"):
-        return []
-    # One node drains at a time, so that an account's rows are published in the order they show.
-    if not await tx.fetch("SELECT 1 FROM facts WHERE name = 'outbox' FOR UPDATE SKIP LOCKED"):
-        return []
-    sql = "SELECT id, octet_length(data) FROM outbox ORDER BY id LIMIT $1 FOR UPDATE SKIP LOCKED"
-    ids = []
-    for row_id, size in await tx.fetch(sql, max_rows):
-        if max_bytes > 0:
-            ids.append(row_id)
-            max_bytes -= min(size, MAX_DATA_BYTES)
-    if not ids:
-        return []
+async def lock(tx: Transaction) -> bool:
+    """One node drains at a time, so that no row is taken twice. False if another is draining."""
+    return bool(await tx.fetch("SELECT 1 FROM facts WHERE name = 'outbox' FOR UPDATE SKIP LOCKED"))
+
+
+async def accounts_from(tx: Transaction, first: str, limit: int) -> list[str]:
+    """The accounts that have rows waiting, in alphabetical order from `first` on."""
+    # Each step jumps to the next account in the index. DISTINCT would read all of the rows.
+    lowest = f"SELECT {_ACCOUNT} FROM outbox WHERE {_ACCOUNT} {{}} ORDER BY {_ACCOUNT} LIMIT 1"
+    sql = f"""WITH RECURSIVE found (name) AS (
+            SELECT ({lowest.format(">= $1")})
+            UNION ALL
+            SELECT ({lowest.format("> found.name")}) FROM found WHERE name IS NOT NULL
+        ) SELECT name FROM found WHERE name IS NOT NULL LIMIT $2"""
+    return [row[0] for row in await tx.fetch(sql, first, limit)]
+
+
+async def fronts(tx: Transaction, account_ids: list[str], limit: int) -> dict[str, list[QueuedRow]]:
+    """Each account's oldest rows. No position is kept, because ids do not commit in order."""
+    # A range, because with `=` PostgreSQL may walk all accounts' rows by id to find this one's.
+    sql = f"""SELECT {_ACCOUNT}, id,
+            CAST(octet_length(data) AS BIGINT) + octet_length(account) + octet_length(type)
+            + coalesce(octet_length(environment), 0) + coalesce(octet_length(idempotency_key), 0)
+        FROM outbox WHERE {_ACCOUNT} BETWEEN $1 AND $1 ORDER BY {_ACCOUNT}, id LIMIT $2"""
+    queues: dict[str, list[QueuedRow]] = {account_id: [] for account_id in account_ids}
+    for row in await tx.fetch_each(sql, [(account_id, limit) for account_id in account_ids]):
+        queues[row[0]].append(QueuedRow(*row))
+    return queues
+
+
+async def take(tx: Transaction, row_ids: list[int]) -> list[Entry]:
+    """Delete these rows, and return them in the order they were inserted."""
     # Text is cut just past its limit, which is enough to refuse it.
-    sql = """SELECT id, substr(account, 1, 256), substr(type, 1, 256),
+    sql = f"""DELETE FROM outbox WHERE id = ANY($1)
+        RETURNING id, {_ACCOUNT}, substr(type, 1, 256),
             CASE WHEN octet_length(data) <= $2 THEN data END,
             substr(environment, 1, 256), CAST(occurred_at AS TEXT), substr(idempotency_key, 1, 256)
-        FROM outbox WHERE id = ANY($1) ORDER BY id"""
-    return [Entry(*row) for row in await tx.fetch(sql, ids, MAX_DATA_BYTES)]
+    """
+    entries = [Entry(*row) for row in await tx.fetch(sql, row_ids, MAX_DATA_BYTES)]
+    return sorted(entries, key=lambda entry: entry.id)
 
 
 async def unfenced(tx: Transaction, entries: list[Entry]) -> list[Entry]:
@@ -67,13 +94,12 @@ def _digest(account_id: str) -> bytes:
     return sha256(account_id.encode()).digest()
 
 
-async def settle(tx: Transaction, done: list[int], rejected: list[tuple[Entry, Refusal]]) -> None:
+async def set_aside(tx: Transaction, rejected: list[tuple[Entry, Refusal]]) -> None:
     await tx.execute_each(
         """INSERT INTO outbox_rejects (account, type, data, code, detail, rejected_at)
         VALUES ($1, $2, $3, $4, $5, $6)""",
         [(e.account, e.type, e.data, why.code, why.detail, tx.now) for e, why in rejected],
     )
-    await tx.fetch("DELETE FROM outbox WHERE id = ANY($1)", done)
 
 
 async def rejects(
@@ -87,9 +113,13 @@ async def rejects(
 
 
 async def sizes(tx: Transaction) -> list[int]:
-    """How many rows are waiting, and how many were set aside, each counted to 10,000 at most."""
-    sql = "SELECT count(*) FROM (SELECT id FROM {} ORDER BY id LIMIT 10000) AS counted"
-    return [(await tx.fetch(sql.format(table)))[0][0] for table in ("outbox", "outbox_rejects")]
+    """How many rows or notices wait, and how many were set aside, each counted up to 10,000."""
+    sql = "SELECT count(*) FROM (SELECT id FROM {} ORDER BY id LIMIT $1) AS counted"
+    rows, notices, rejected = [
+        (await tx.fetch(sql.format(table), _MAX_COUNTED))[0][0]
+        for table in ("outbox", "notices", "outbox_rejects")
+    ]
+    return [min(rows + notices, _MAX_COUNTED), rejected]
 
 
 async def dismiss(tx: Transaction, reject_id: int) -> bool:
@@ -97,15 +127,18 @@ async def dismiss(tx: Transaction, reject_id: int) -> bool:
 
 
 async def forget_account(tx: Transaction, account_id: str) -> None:
-    """Delete its rows, and fence off those that open transactions have yet to commit."""
-    sql = "INSERT INTO outbox (account, type, data) VALUES ($1, '', '') RETURNING id"
-    [(next_id,)] = await tx.fetch(sql, account_id)
+    await tx.fetch(f"DELETE FROM outbox WHERE {_ACCOUNT} = $1", account_id)
+    await tx.fetch("DELETE FROM outbox_rejects WHERE account = $1", account_id)
+
+
+async def fence(tx: Transaction, account_id: str) -> None:
+    """Have the account's rows that are still uncommitted dropped later. For PostgreSQL only."""
+    # Inserting a row to learn the next id would clash with an application that chose that id.
     await tx.fetch(
-        """INSERT INTO outbox_fences VALUES ($1, $2, $3)
-        ON CONFLICT (account_digest) DO UPDATE SET outbox_id = $2, created_at = $3""",
+        """INSERT INTO outbox_fences
+        VALUES ($1, nextval(pg_get_serial_sequence('outbox', 'id')), $2)
+        ON CONFLICT (account_digest) DO UPDATE SET outbox_id = excluded.outbox_id, created_at = $2
+        """,
         _digest(account_id),
-        next_id,
         tx.now,
     )
-    await tx.fetch("DELETE FROM outbox WHERE account = $1", account_id)
-    await tx.fetch("DELETE FROM outbox_rejects WHERE account = $1", account_id)
