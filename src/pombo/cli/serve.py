@@ -31,13 +31,14 @@ def serve(config: str | None, **flags: Any) -> None:
     Every flag and setting is also a variable, such as POMBO_PORT or POMBO_NETWORK__ALLOW.
     Flags win over variables, and variables over the file.
     """
-    from pombo.server.run import run  # Here, so that --help stays quick.
+    from pombo.server.node import NodeFailed  # Here, so that --help stays quick.
+    from pombo.server.run import run
     from pombo.store import StoreError
 
     try:
         settings = load_settings(flags, config, os.environ)
         run(settings, partial(_greet, settings))
-    except (ConfigError, StoreError) as error:
+    except (ConfigError, StoreError, NodeFailed) as error:
         message = str(error)
         # The engine finds that a policy in use is gone, but knows nothing of files.
         if config and isinstance(error, StoreError) and message.startswith("policies."):

@@ -1,7 +1,7 @@
 """One running node."""
 
 import asyncio
-from collections.abc import AsyncIterator, Coroutine
+from collections.abc import AsyncIterator, Callable, Coroutine
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from random import Random
 from typing import Any, Self
@@ -33,6 +33,8 @@ log = structlog.get_logger()
 
 
 class Engine:
+    _turns: asyncio.Task[None]  # Runs the turn loop.
+
     def __init__(self, settings: Settings, store: Store, sender: Sends, random: Random) -> None:
         assert settings.secret_key is not None
         self.settings = settings
@@ -47,6 +49,8 @@ class Engine:
         self.tallies = Tallies()
         self.watchers += [log_changes, self.tallies.count_changes]
         self.loop.timers.append(self.tallies.count_turn)
+        self.failed = False
+        self.on_failure: Callable[[], None] = lambda: None
         self._tasks: list[asyncio.Task[None]] = []
 
     @classmethod
@@ -68,23 +72,26 @@ class Engine:
             await startup.prepare(store, settings, engine.vault, engine.desks.mirror)
             stack.push_async_callback(startup.hand_over, store, settings)
             stack.push_async_callback(engine._stop)
-            engine.own(engine.loop.run())
+            engine._turns = engine.own(engine.loop.run())
             engine.own(engine.desks.mirror.follow())
             if settings.role != "api":
                 engine.own(retention.run(engine))
             yield engine
 
-    def own(self, work: Coroutine[Any, Any, None]) -> None:
-        """Run this for as long as the node does."""
+    def own(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
+        """Run this for as long as the node does. If it dies, the node has failed."""
         self._tasks.append(task := asyncio.create_task(work))
         task.add_done_callback(self._note_end)
+        return task
 
     def _note_end(self, task: asyncio.Task[None]) -> None:
-        """A node that has lost one of its parts refuses events, and says that it is not ready."""
-        if not task.cancelled() and task.exception():
-            log.error("a background task died; restart this node", exc_info=task.exception())
-            self.inbox.closed = True
+        try:
+            task.result()
+        except BaseException:  # A panic in a library written in Rust is not an Exception.
+            log.exception("a background task died; this node is stopping")
+            self.failed = self.inbox.closed = True
             self.inbox.refuse_all(unavailable("This node has failed."))
+            self.on_failure()
 
     async def is_ready(self) -> bool:
         """Whether a publish can be expected to succeed."""
@@ -104,10 +111,11 @@ class Engine:
         # Past its lease a result is of no use, so there is no point in waiting longer.
         with suppress(TimeoutError):
             async with asyncio.timeout((longest + LEASE_MARGIN) / SECOND):
-                while not self.loop.idle:
+                while not (self.loop.idle or self._turns.done()):
                     await asyncio.sleep(0.01)
         tasks = [*self._tasks, *self.flights.tasks, *self.loop.lone_turns.values()]
         for task in tasks:
+            task.remove_done_callback(self._note_end)
             task.cancel()
         await asyncio.gather(*tasks, return_exceptions=True)
         self.inbox.refuse_all(unavailable("This node is shutting down."))

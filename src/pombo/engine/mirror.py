@@ -5,17 +5,14 @@ import secrets
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
-import structlog
-
 from pombo.models import Scope
 from pombo.rules.schemas import Schema
 from pombo.store import Store, Transaction, Unavailable, catalogue, keys
 from pombo.store.migrate import get_fact, set_fact
+from pombo.store.polling import poll
 
 _POLL_S = 0.25
 _PATIENCE_S = 2
-
-log = structlog.get_logger()
 
 
 class Mirror:
@@ -49,16 +46,12 @@ class Mirror:
 
     async def follow(self) -> None:
         """Pick up other nodes' changes."""
-        while True:
-            await asyncio.sleep(_POLL_S)
-            this_poll, self._next_poll = self._next_poll, asyncio.Event()
-            try:
-                await self.refresh()
-                this_poll.set()
-            except Unavailable:
-                pass  # The turn loop reports outages.
-            except Exception:
-                log.exception("keys and schemas could not be read")
+        await poll(self._refresh_for_waiters, _POLL_S, "keys and schemas could not be read")
+
+    async def _refresh_for_waiters(self) -> None:
+        this_poll, self._next_poll = self._next_poll, asyncio.Event()
+        await self.refresh()
+        this_poll.set()
 
     async def catch_up(self) -> None:
         """Wait for every change committed so far. However many wait, it costs no query."""

@@ -3,13 +3,12 @@
 import asyncio
 from typing import TYPE_CHECKING
 
-import structlog
-
 from pombo.engine.inbox import TURN_BYTES, Inbox
 from pombo.rules.book import apply_cuts
 from pombo.rules.refusal import Refusal
 from pombo.rules.times import SECOND
-from pombo.store import Unavailable, deliveries, events, purging
+from pombo.store import deliveries, events, purging
+from pombo.store.polling import poll
 
 if TYPE_CHECKING:
     from pombo.engine import Engine
@@ -22,25 +21,18 @@ _PAUSE_S = 1.0
 # A resend that found a body in reach has this long to commit before the body can go.
 LAG = 10 * SECOND
 
-log = structlog.get_logger()
-
 
 async def run(engine: "Engine") -> None:
     paid_for = 0.0
-    while True:
-        more = False
-        try:
-            more = await purge(engine)
-        except Unavailable:
-            pass  # The turn loop reports outages.
-        except Exception:
-            log.exception("retention failed")
-        if more:
+
+    async def purge_all() -> None:
+        nonlocal paid_for
+        while await purge(engine):
             paid_for = min(paid_for, _batches_taken(engine.inbox)) + _PACE
             await _give_way(engine.inbox, paid_for)
-        else:
-            paid_for = _batches_taken(engine.inbox)
-            await asyncio.sleep(_PAUSE_S)
+        paid_for = _batches_taken(engine.inbox)
+
+    await poll(purge_all, _PAUSE_S, "retention failed")
 
 
 def _batches_taken(inbox: Inbox) -> float:

@@ -8,13 +8,12 @@ import asyncio
 from collections import Counter
 from contextlib import suppress
 
-import structlog
-
 from pombo.engine import Engine
 from pombo.engine.tallies import ATTEMPTS, PUBLISHED, UNDELIVERED
 from pombo.rules.book import ending
 from pombo.rules.times import MINUTE, SECOND
 from pombo.store import Unavailable, accounts, overview
+from pombo.store.polling import poll
 
 # Besides these, the table has a count of failed deliveries under each reason.
 EVENTS, SUCCEEDED, FAILED = "events", "attempts_succeeded", "attempts_failed"
@@ -22,8 +21,6 @@ PEAKS = BACKLOG, OVERDUE_S = "backlog", "overdue_s"
 
 _FLUSH_S = 5
 _LAST_FLUSH_S = 2
-
-log = structlog.get_logger()
 
 
 class Totals:
@@ -44,14 +41,7 @@ class Totals:
 
     async def run(self) -> None:
         try:
-            while True:
-                await asyncio.sleep(_FLUSH_S)
-                try:
-                    await self.flush()
-                except Unavailable:
-                    pass  # The turn loop reports outages.
-                except Exception:
-                    log.exception("saving the console's totals failed")
+            await poll(self.flush, _FLUSH_S, "saving the console's totals failed")
         except asyncio.CancelledError:
             with suppress(Unavailable, TimeoutError):
                 await asyncio.wait_for(self.flush(), _LAST_FLUSH_S)

@@ -1,5 +1,6 @@
 """One process of the service: an engine, and the HTTP server in front of it."""
 
+import asyncio
 import socket
 from collections.abc import AsyncIterator, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
@@ -13,14 +14,29 @@ from pombo.server.http import local_url, serving
 from pombo.server.process import raise_open_file_limit, settle_memory
 
 
+class NodeFailed(Exception):
+    """The process has stopped because a task that it cannot do without has died."""
+
+    def __init__(self) -> None:
+        super().__init__("A background task died. The log has its traceback.")
+
+
 @asynccontextmanager
 async def running_node(
-    settings: Settings, listener: socket.socket, tally_rows: Sequence[Row] = (), number: int = 0
+    settings: Settings,
+    listener: socket.socket,
+    stop: asyncio.Event,
+    tally_rows: Sequence[Row] = (),
+    number: int = 0,
 ) -> AsyncIterator[Links]:
-    """Raises StoreError. Leaving answers the requests in progress and lets attempts finish."""
+    """Entering raises StoreError. Leaving answers requests in progress and lets attempts finish.
+
+    If a background task dies, the node sets `stop`, and leaving raises NodeFailed.
+    """
     raise_open_file_limit()
     async with AsyncExitStack() as stack:
         engine = await stack.enter_async_context(Engine.open(settings))
+        engine.on_failure = stop.set
         if tally_rows:
             engine.tallies.share(tally_rows, number)
         engine.own(Totals(engine).run())
@@ -30,3 +46,5 @@ async def running_node(
             yield await banner_links(engine, local_url(listener))
         finally:
             engine.stop_sending()
+    if engine.failed:
+        raise NodeFailed

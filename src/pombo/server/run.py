@@ -26,7 +26,7 @@ log = structlog.get_logger()
 def run(settings: Settings, greet: Greeter) -> None:
     """Serves until a signal. On a terminal, `greet` is given the URL and the banner's links.
 
-    Raises ConfigError or StoreError if it cannot start.
+    Raises ConfigError or StoreError if it cannot start, and NodeFailed if it cannot go on.
     """
     configure_logs()
     os.umask(0o077)  # The database holds customers' events, and its directory may be anyone's.
@@ -39,7 +39,7 @@ def run(settings: Settings, greet: Greeter) -> None:
 async def _serve(settings: Settings, listener: socket.socket, greet: Greeter) -> None:
     stop, url = stop_on_signals(), local_url(listener)
     if settings.workers == 1:
-        running = running_node(settings, listener)
+        running = running_node(settings, listener, stop)
     else:
         running = running_workers(settings, listener, stop)
     async with running as links:

@@ -21,11 +21,11 @@ from pombo.config import Settings
 from pombo.engine.tallies import ROW_LENGTH
 from pombo.server.front import Links
 from pombo.server.logs import configure_logs
-from pombo.server.node import running_node
+from pombo.server.node import NodeFailed, running_node
 from pombo.server.process import stop_on_signals
 from pombo.store import StoreError
 
-Node = Callable[[], AbstractAsyncContextManager[Links]]
+Node = Callable[[asyncio.Event], AbstractAsyncContextManager[Links]]
 
 # Keeps a worker that cannot start, as while the database is away, from using up a core.
 _RESTART_DELAY_S = 1
@@ -40,7 +40,7 @@ async def running_workers(
     """Enters once every worker serves, or raises the StoreError of one that could not."""
     rows: list[Any] = [multiprocessing.RawArray("d", ROW_LENGTH) for _ in range(settings.workers)]
     workers = [
-        _Worker(partial(running_node, settings, listener, rows, number))
+        _Worker(partial(running_node, settings, listener, tally_rows=rows, number=number))
         for number in range(settings.workers)
     ]
     keepers: list[asyncio.Task[None]] = []
@@ -49,13 +49,19 @@ async def running_workers(
             worker.spawn()
         links = [await worker.ready() for worker in workers]
         keepers = [asyncio.create_task(worker.keep_alive(stop)) for worker in workers]
+        for keeper in keepers:
+            keeper.add_done_callback(lambda _: stop.set())
         yield links[0]
     finally:
         for keeper in keepers:
             keeper.cancel()
-        await asyncio.gather(*keepers, return_exceptions=True)
+        endings = await asyncio.gather(*keepers, return_exceptions=True)
         listener.close()
         await asyncio.gather(*(worker.end() for worker in workers))
+    for ending in endings:
+        if isinstance(ending, Exception):
+            log.error("a worker could not be replaced", exc_info=ending)
+            raise NodeFailed
 
 
 class _Worker:
@@ -123,6 +129,8 @@ def _main(node: Node, report: Connection) -> None:
         uvloop.run(_work(node, report))
     except StoreError as error:
         report.send(str(error))
+    except NodeFailed:
+        raise SystemExit(1) from None
 
 
 async def _work(node: Node, report: Connection) -> None:
@@ -131,7 +139,7 @@ async def _work(node: Node, report: Connection) -> None:
     assert supervisor is not None
     # This pipe closes however the supervisor ends, SIGKILL included.
     loop.add_reader(supervisor.sentinel, stop.set)
-    async with node() as links:
+    async with node(stop) as links:
         with suppress(BrokenPipeError):  # The supervisor is stopping, and no longer asks.
             report.send(links)
         log.info("worker ready", pid=os.getpid())

@@ -9,6 +9,7 @@ import asyncpg
 import structlog
 
 from pombo.store.driver import Clock, StoreError, Unavailable
+from pombo.store.polling import poll
 from pombo.store.postgres_connection import SETTINGS, Connection
 from pombo.store.postgres_url import locate
 
@@ -70,7 +71,9 @@ class PostgresStore:
             raise StoreError(f"{store.name} cannot be used: {error}") from None
         if store._location.wants_channel_binding:
             log.warning("channel_binding is not supported; sslmode=verify-full checks the server")
-        store._watchdog = asyncio.create_task(store._watch())
+        store._watchdog = asyncio.create_task(
+            poll(store._end_overdue, _WATCH_EVERY_S, "looking for overdue transactions failed")
+        )
         return store
 
     def read(self) -> AbstractAsyncContextManager[Connection]:
@@ -158,18 +161,14 @@ class PostgresStore:
                 return connection
         raise Unavailable("; ".join(reasons))
 
-    async def _watch(self) -> None:
+    async def _end_overdue(self) -> None:
         """Free the accounts of a frozen node: no timeout does if it froze within a statement."""
-        while True:
-            await asyncio.sleep(_WATCH_EVERY_S)
-            try:
-                async with self._transaction(_READ, None) as tx:
-                    if ended := await tx.fetch(_END_OVERDUE, _OVERDUE_S):
-                        log.warning("ended overdue transactions", count=len(ended))
-            except Unavailable:
-                pass  # The turn loop reports outages.
-            except asyncpg.PostgresError as error:
-                log.warning("overdue transactions cannot be ended", error=str(error))
+        try:
+            async with self._transaction(_READ, None) as tx:
+                if ended := await tx.fetch(_END_OVERDUE, _OVERDUE_S):
+                    log.warning("ended overdue transactions", count=len(ended))
+        except asyncpg.PostgresError as error:
+            log.warning("overdue transactions cannot be ended", error=str(error))
 
     async def close(self) -> None:
         if self._watchdog:

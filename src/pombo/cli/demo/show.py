@@ -51,7 +51,7 @@ async def run_demo(seconds: float | None) -> int:
     stop = stop_on_signals()
     async with AsyncExitStack() as stack:
         receivers = await start_receivers(stack)
-        pombo = await _start_service(stack)
+        pombo = await _start_service(stack, stop)
         live = stack.enter_context(Live(auto_refresh=False))
         board = Board(live.console)
         await pombo.put_account(ACCOUNT, name="Demo")
@@ -64,14 +64,14 @@ async def run_demo(seconds: float | None) -> int:
     return sum(receiver.verified for receiver in receivers)
 
 
-async def _start_service(stack: AsyncExitStack) -> AsyncPombo:
+async def _start_service(stack: AsyncExitStack, stop: asyncio.Event) -> AsyncPombo:
     directory = stack.enter_context(TemporaryDirectory(prefix="pombo-demo-"))
     listener = stack.enter_context(listen_on("127.0.0.1", 0))
     url = local_url(listener)
     # The environment is left out: a POMBO_DATABASE there must not draw the demo into real data.
     flags = _SETTINGS | {"data_dir": directory, "public_url": url}
     settings = with_keys(load_settings(flags, None, environ={}))
-    links = await stack.enter_async_context(running_node(settings, listener))
+    links = await stack.enter_async_context(running_node(settings, listener, stop))
     stack.enter_context(advertised(url, settings))
     print_banner(
         f"A throwaway Pombo is listening on {url}",
