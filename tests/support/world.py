@@ -151,6 +151,7 @@ class World:
             store = await startup.open_store(self.settings, self.clock)
             stack.push_async_callback(store.close)
             self.engine = engine = Engine(self.settings, store, self.sender, self._random)
+            stack.push_async_callback(engine.desks.checker.close)
             await startup.prepare(store, self.settings, engine.vault, engine.desks.mirror)
             self._closing = stack.pop_all()
         self._settings |= settings

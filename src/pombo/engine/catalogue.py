@@ -9,7 +9,6 @@ from pombo.engine.paging import Paging
 from pombo.rules import envelopes
 from pombo.rules.ids import checked_id, is_id
 from pombo.rules.refusal import Refusal, invalid, not_found
-from pombo.rules.schemas import Schema
 from pombo.store import catalogue
 
 MAX_EVENT_TYPES = 2000
@@ -30,9 +29,7 @@ async def put_event_type(
         raise invalid("name", "an event type is 1 to 200 letters, digits and ._-:/.")
     example, schema_text = _given("example", change.example), _given("schema", change.schema)
     if schema_text:
-        schema = Schema(schema_text)
-        if example:
-            schema.check("example", envelopes.parse(example))
+        await engine.desks.checker.check_new_schema(schema_text, example)
     elif change.enforce:
         raise invalid("enforce", "it needs a `schema`.")
 

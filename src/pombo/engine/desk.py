@@ -6,8 +6,10 @@ from random import Random
 
 import structlog
 
+from pombo.checker import Checker
 from pombo.config import Settings
 from pombo.engine.mirror import Mirror
+from pombo.engine.outbox_checks import OutboxChecks
 from pombo.rules import overdue
 from pombo.rules.book import Book, Changes
 from pombo.rules.records import Account
@@ -31,6 +33,8 @@ class Desks:
         self.endpoints = endpoints
         self.random = random
         self.mirror = Mirror(store)
+        self.checker = Checker()
+        self.outbox_checks = OutboxChecks(self.checker)
         self.watchers: list[Watcher] = []
         self.leases_hold_until = 0
         self.next_in_outbox = ""  # The account whose outbox rows the next turn starts with.

@@ -20,6 +20,8 @@ from pombo.store.outbox import Entry, QueuedRow
 
 _NOTICES_A_TURN = 64
 
+_RowCheck = Callable[[Desks, Entry], Publication | None]
+
 log = structlog.get_logger()
 
 
@@ -51,10 +53,13 @@ class Drain:
             entries = await notices.take(desk.tx, min(_NOTICES_A_TURN, self._max_rows))
             if NOTICES_ACCOUNT in desk.books:  # Otherwise notices have just been turned off.
                 await _publish(desk, entries, intake.check_notice)
-        row_ids = await self._choose_rows(desk, [a for a in self._accounts if a not in but_not])
-        if row_ids:
-            entries = await outbox.take(desk.tx, row_ids)
-            await _publish(desk, await outbox.unfenced(desk.tx, entries), intake.check_entry)
+        is_busy = desk.desks.outbox_checks.is_busy
+        ready = [each for each in self._accounts if each not in but_not and not is_busy(each)]
+        if row_ids := await self._choose_rows(desk, ready):
+            entries = await outbox.unfenced(desk.tx, await outbox.read(desk.tx, row_ids))
+            staying = await _publish(desk, entries, intake.check_entry)
+            row_ids = [row_id for row_id in row_ids if row_id not in staying]
+            await outbox.delete(desk.tx, row_ids)
         return with_notices or bool(row_ids)
 
     async def _choose_rows(self, desk: Desk, account_ids: list[str]) -> list[int]:
@@ -96,20 +101,22 @@ async def _equal_shares(
     return list(queues.values())
 
 
-async def _publish(
-    desk: Desk, entries: list[Entry], check: Callable[[Desks, Entry], Publication]
-) -> None:
+async def _publish(desk: Desk, entries: list[Entry], check: _RowCheck) -> set[int]:
+    """Return the ids of the rows that must stay: one that is still being checked, and with it the
+    later rows of its account. Those are checked too, so that their results are ready together."""
+    staying: set[int] = set()
+    held_accounts: set[str] = set()
     checked: list[tuple[Entry, Publication]] = []
     rejected: list[tuple[Entry, Refusal]] = []
     for entry in entries:
-        try:
-            checked.append((entry, check(desk.desks, entry)))
-        except Refusal as refusal:
-            rejected.append((entry, refusal))
-        except Exception:  # Left in the outbox, the row would fail every turn from now on.
-            log.exception("outbox row could not be checked", account=entry.account)
-            detail = "The row could not be checked. See Pombo's log."
-            rejected.append((entry, Refusal("internal_error", detail)))
+        outcome = _outcome(desk.desks, entry, check)
+        if outcome is None or entry.account in held_accounts:
+            held_accounts.add(entry.account)
+            staying.add(entry.id)
+        elif isinstance(outcome, Refusal):
+            rejected.append((entry, outcome))
+        else:
+            checked.append((entry, outcome))
     answers = await intake.accept(desk, [publication for _, publication in checked], [])
     for (entry, _), answer in zip(checked, answers, strict=True):
         if isinstance(answer, Refusal):
@@ -117,3 +124,14 @@ async def _publish(
     await outbox.set_aside(desk.tx, rejected)
     for entry, why in rejected:
         log.warning("outbox row set aside", account=entry.account, type=entry.type, code=why.code)
+    return staying
+
+
+def _outcome(desks: Desks, entry: Entry, check: _RowCheck) -> Publication | Refusal | None:
+    try:
+        return check(desks, entry)
+    except Refusal as refusal:
+        return refusal
+    except Exception:  # Left in the outbox, the row would fail every turn from now on.
+        log.exception("outbox row could not be checked", account=entry.account)
+        return Refusal("internal_error", "The row could not be checked. See Pombo's log.")

@@ -69,6 +69,7 @@ class Engine:
             store = await startup.open_store(settings, clock)
             stack.push_async_callback(store.close)
             engine = cls(settings, store, sender, Random())
+            stack.push_async_callback(engine.desks.checker.close)
             await startup.prepare(store, settings, engine.vault, engine.desks.mirror)
             stack.push_async_callback(startup.hand_over, store, settings)
             stack.push_async_callback(engine._stop)

@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 
 import msgspec
 
+from pombo.checker import Check
 from pombo.config import Settings
 from pombo.engine.desk import Desk, Desks
 from pombo.engine.inbox import Accepted, Answer
@@ -28,13 +29,18 @@ def choose_environment(settings: Settings, name: str | None) -> str:
 
 
 def check(desks: Desks, account_id: str, new: NewEvent) -> Publication:
-    """Everything that could refuse an event and needs no lock, so that no turn fails over it."""
+    """With the check of its schema, all that could refuse an event and needs no lock."""
     if account_id == NOTICES_ACCOUNT:
         raise invalid("account", "it is reserved for Pombo's own notices. Publish to another.")
-    publication = _publication(desks, account_id, new)
-    if schema := desks.mirror.schemas.get(new.type):
-        schema.check("data", envelopes.parse(publication.data))
-    return publication
+    return _publication(desks, account_id, new)
+
+
+def check_schema(desks: Desks, publication: Publication) -> Check | None:
+    """Refuse data that does not fit its type's schema, or return a check that is still running."""
+    schema = desks.mirror.schemas.get(publication.type)
+    if schema is None or desks.checker.passes_at_once(schema, publication.data):
+        return None
+    return desks.checker.start(publication.account_id, schema, publication.data)
 
 
 def _publication(desks: Desks, account_id: str, new: NewEvent) -> Publication:
@@ -55,9 +61,12 @@ def _publication(desks: Desks, account_id: str, new: NewEvent) -> Publication:
     )
 
 
-def check_entry(desks: Desks, entry: Entry) -> Publication:
-    """An outbox row, held to the same rules as a request."""
-    return check(desks, entry.account, _read_entry(entry))
+def check_entry(desks: Desks, entry: Entry) -> Publication | None:
+    """An outbox row, held to the same rules as a request. None while its schema is checked."""
+    publication = check(desks, entry.account, _read_entry(entry))
+    schema = desks.mirror.schemas.get(publication.type)
+    passed = schema is None or desks.outbox_checks.has_passed(entry.id, schema, publication)
+    return publication if passed else None
 
 
 def check_notice(desks: Desks, entry: Entry) -> Publication:

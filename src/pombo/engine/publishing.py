@@ -4,10 +4,12 @@ import asyncio
 from collections.abc import Sequence
 
 from pombo import models
+from pombo.checker import Check
 from pombo.engine import Engine, history, intake, views
-from pombo.engine.inbox import Accepted, Answer, unavailable
+from pombo.engine.inbox import Accepted, unavailable
 from pombo.rules import publishing
 from pombo.rules.dispatch import LEASE_MARGIN
+from pombo.rules.publishing import Publication
 from pombo.rules.records import Delivery
 from pombo.rules.refusal import Refusal
 from pombo.rules.times import SECOND
@@ -22,7 +24,12 @@ async def publish(
 ) -> tuple[models.Published, bool]:
     """The event, once it is on disk, and whether it is new rather than a repeat."""
     engine.inbox.admit(account_id)
-    answer = await engine.inbox.publish(intake.check(engine.desks, account_id, new))
+    publication = intake.check(engine.desks, account_id, new)
+    if check := intake.check_schema(engine.desks, publication):
+        if refusal := await check:
+            raise refusal
+        engine.inbox.admit(account_id)  # It may have filled or closed meanwhile.
+    answer = await engine.inbox.publish(publication)
     if isinstance(answer, Refusal):
         raise answer.copy()
     return await _view(engine, account_id, answer), answer.is_new
@@ -33,17 +40,10 @@ async def publish_batch(
 ) -> list[models.Published | Refusal]:
     """Each event stands or falls alone. One that could not be read comes as its refusal."""
     engine.inbox.admit(None)
-    queued: list[tuple[str, asyncio.Future[Answer]] | Refusal] = []
-    for new in batch:
-        if isinstance(new, Refusal):
-            queued.append(new)
-            continue
-        try:
-            publication = intake.check(engine.desks, new.account, new)
-            queued.append((new.account, engine.inbox.publish(publication)))
-        except Refusal as refusal:
-            queued.append(refusal)
-
+    queued = [
+        each if isinstance(each, Refusal) else (each.account_id, engine.inbox.publish(each))
+        for each in await _check_batch(engine, batch)
+    ]
     results: list[models.Published | Refusal] = []
     for each in queued:
         if isinstance(each, Refusal):
@@ -56,6 +56,30 @@ async def publish_batch(
     if len(refusals) == len(results) and (outages := [r for r in refusals if r.status == 503]):
         raise outages[0].copy()
     return results
+
+
+async def _check_batch(
+    engine: Engine, batch: Sequence[models.BatchEvent | Refusal]
+) -> list[Publication | Refusal]:
+    """Every check ends before any event is queued, so that the events keep their order."""
+    checked: list[Publication | Refusal] = []
+    running: dict[int, Check] = {}
+    for position, new in enumerate(batch):
+        if isinstance(new, Refusal):
+            checked.append(new)
+            continue
+        try:
+            publication = intake.check(engine.desks, new.account, new)
+            if check := intake.check_schema(engine.desks, publication):
+                running[position] = check
+            checked.append(publication)
+        except Refusal as refusal:
+            checked.append(refusal)
+    for position, check in running.items():
+        checked[position] = await check or checked[position]
+    if running:
+        engine.inbox.admit(None)  # It may have filled or closed meanwhile.
+    return checked
 
 
 async def _view(engine: Engine, account_id: str, accepted: Accepted) -> models.Published:

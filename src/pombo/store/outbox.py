@@ -68,16 +68,19 @@ async def fronts(tx: Transaction, account_ids: list[str], limit: int) -> dict[st
     return queues
 
 
-async def take(tx: Transaction, row_ids: list[int]) -> list[Entry]:
-    """Delete these rows, and return them in the order they were inserted."""
+async def read(tx: Transaction, row_ids: list[int]) -> list[Entry]:
+    """Lock these rows, and return them in the order they were inserted."""
     # Text is cut just past its limit, which is enough to refuse it.
-    sql = f"""DELETE FROM outbox WHERE id = ANY($1)
-        RETURNING id, {_ACCOUNT}, substr(type, 1, 256),
+    sql = f"""SELECT id, {_ACCOUNT}, substr(type, 1, 256),
             CASE WHEN octet_length(data) <= $2 THEN data END,
             substr(environment, 1, 256), CAST(occurred_at AS TEXT), substr(idempotency_key, 1, 256)
-    """
+        FROM outbox WHERE id = ANY($1) FOR UPDATE"""
     entries = [Entry(*row) for row in await tx.fetch(sql, row_ids, MAX_DATA_BYTES)]
     return sorted(entries, key=lambda entry: entry.id)
+
+
+async def delete(tx: Transaction, row_ids: list[int]) -> None:
+    await tx.fetch("DELETE FROM outbox WHERE id = ANY($1)", row_ids)
 
 
 async def unfenced(tx: Transaction, entries: list[Entry]) -> list[Entry]:
