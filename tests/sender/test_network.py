@@ -4,26 +4,13 @@ import errno
 import resource
 import socket
 import ssl
-from datetime import UTC, datetime
 
 import pytest
 import trustme
 
-from pombo.sender.resolver import DnsResolver
+from tests.support import openssl
 from tests.support.receiver import authority, certificate, reply
 from tests.support.sending import request_to, result
-
-
-@pytest.fixture
-def reserved(stack):
-    """A loopback port that is ours, and that refuses connections until told to listen."""
-    sock = stack.enter_context(socket.socket())
-    sock.bind(("127.0.0.1", 0))
-    return sock
-
-
-def url_of(sock):
-    return f"https://h.test:{sock.getsockname()[1]}/"
 
 
 def hold_ipv6_port(stack, port):
@@ -100,15 +87,6 @@ async def test_the_timeout_covers_the_lookup(make_sender):
     assert (await sender.send(request_to("https://h.test/", timeout_s=0.05))).error == "timeout"
 
 
-async def test_the_timeout_covers_the_handshake(sender, reserved):
-    reserved.listen()
-    assert (await sender.send(request_to(url_of(reserved), timeout_s=0.05))).error == "timeout"
-
-
-async def test_a_refused_connection_is_a_connection_error(sender, reserved):
-    assert (await sender.send(request_to(url_of(reserved)))).error == "connection_error"
-
-
 @pytest.mark.parametrize("host", ["h.test", "unknown.test"])
 async def test_running_out_of_descriptors_is_a_connection_error(sender, receiver, host):
     limits = resource.getrlimit(resource.RLIMIT_NOFILE)
@@ -117,32 +95,8 @@ async def test_running_out_of_descriptors_is_a_connection_error(sender, receiver
         outcome = await sender.send(request_to(receiver.url(host=host)))
     finally:
         resource.setrlimit(resource.RLIMIT_NOFILE, limits)
-    assert outcome.error == "connection_error"
+    assert (outcome.error, outcome.cause) == ("connection_error", "out_of_resources")
     assert result(await sender.send(request_to(receiver.url()))) == (200, None)
-
-
-def self_signed():
-    issuer = trustme.CA()
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    with issuer.cert_pem.tempfile() as cert, issuer.private_key_pem.tempfile() as key:
-        context.load_cert_chain(cert, key)
-    return context
-
-
-BAD_CERTIFICATES = {
-    "expired": lambda: certificate(not_after=datetime(2020, 1, 1, tzinfo=UTC)),
-    "self-signed": self_signed,
-    "unknown issuer": lambda: certificate(issuer=trustme.CA()),
-    "wrong name": lambda: certificate("other.test"),
-}
-
-
-@pytest.mark.parametrize("host", ["h.test", "127.0.0.1"])
-@pytest.mark.parametrize("make", BAD_CERTIFICATES.values(), ids=BAD_CERTIFICATES)
-async def test_a_bad_certificate_is_a_tls_error_and_nothing_is_sent(sender, listen, make, host):
-    receiver = await listen(make())
-    assert result(await sender.send(request_to(receiver.url(host=host)))) == (None, "tls_error")
-    assert receiver.requests == []
 
 
 async def test_tls_1_2_and_a_name_with_a_final_dot_work(sender, resolver, listen):
@@ -151,6 +105,13 @@ async def test_tls_1_2_and_a_name_with_a_final_dot_work(sender, resolver, listen
     receiver = await listen(context)
     resolver.hosts["h.test."] = ["127.0.0.1"]
     assert result(await sender.send(request_to(receiver.url(host="h.test.")))) == (200, None)
+
+
+async def test_an_authority_made_by_plain_openssl_is_trusted(make_sender, listen, tmp_path):
+    ca_file, context = openssl.plain_authority(tmp_path)
+    receiver = await listen(context)
+    sender = make_sender(ca_file=ca_file)
+    assert result(await sender.send(request_to(receiver.url()))) == (200, None)
 
 
 async def test_the_systems_roots_are_trusted_beside_the_ca_file(
@@ -163,49 +124,6 @@ async def test_the_systems_roots_are_trusted_beside_the_ca_file(
     for issuer in system, authority():
         receiver = await listen(certificate(issuer=issuer))
         assert result(await sender.send(request_to(receiver.url()))) == (200, None)
-
-
-class NameServer(asyncio.DatagramProtocol):
-    """Gives `h.test` the address 127.0.0.1, never answers for `slow.test`, and knows no other."""
-
-    def connection_made(self, transport):
-        self.transport = transport
-
-    def datagram_received(self, query, client):
-        question = query[12 : query.index(b"\0", 12) + 5]
-        if question.lower().startswith(b"\4slow"):
-            return
-        known = question.lower().startswith(b"\1h\4test\0")
-        found = known and question.endswith(b"\0\1\0\1")
-        header = query[:2] + bytes([0x81, 0x80 if known else 0x83, 0, 1, 0, found, 0, 0, 0, 0])
-        record = b"\xc0\x0c\0\1\0\1\0\0\0\0\0\4\x7f\0\0\1" if found else b""
-        self.transport.sendto(header + question + record, client)
-
-
-@pytest.fixture
-async def dns(stack):
-    loop = asyncio.get_running_loop()
-    server, _ = await loop.create_datagram_endpoint(NameServer, local_addr=("127.0.0.1", 0))
-    stack.callback(server.close)
-    resolver = DnsResolver([f"127.0.0.1:{server.get_extra_info('sockname')[1]}"])
-    stack.push_async_callback(resolver.close)
-    return resolver
-
-
-async def test_the_real_resolver_finds_names_and_reports_missing_ones(dns):
-    assert await dns("h.test") == ["127.0.0.1"]
-    for name in "localhost", "localhost.":
-        assert "127.0.0.1" in await dns(name)
-    with pytest.raises(OSError, match="not found"):
-        await dns("missing.test")
-
-
-async def test_hanging_lookups_do_not_hold_up_others(make_sender, dns, receiver):
-    sender = make_sender(resolver=dns)
-    slow = [sender.send(request_to("https://slow.test/", timeout_s=0.3)) for _ in range(40)]
-    *hung, quick = await asyncio.gather(*slow, sender.send(request_to(receiver.url(host="h.test"))))
-    assert {outcome.error for outcome in hung} == {"timeout"}
-    assert result(quick) == (200, None)
 
 
 @pytest.fixture

@@ -9,7 +9,7 @@ from pombo.rules.times import NEVER
 
 def interrupt(book: Book, sending: Delivery) -> None:
     """Take over an attempt whose node never reported back."""
-    results.finish(book, sending, Outcome(error="interrupted"))
+    results.finish(book, sending, Outcome(error="interrupted", cause="result_lost"))
 
 
 def expire(book: Book, pending: Delivery) -> None:

@@ -7,23 +7,21 @@ from functools import lru_cache, partial
 
 import structlog
 
-from pombo.rules.addresses import Network
+from pombo.rules.addresses import Network, classify
+from pombo.rules.causes import with_detail
 from pombo.rules.outcome import Outcome
 from pombo.rules.refusal import Refusal
+from pombo.rules.targets import parse_target
 from pombo.rules.urls import judge_url
 from pombo.sender.connection import Connection
 from pombo.sender.dialler import Dialler
-from pombo.sender.failure import Failure
+from pombo.sender.failure import Failure, Progress, system_cause
 from pombo.sender.pool import Pool
 from pombo.sender.request import Request, answers_challenge, encode_post, mask_echoes
 from pombo.sender.resolver import DnsResolver, Resolver
 from pombo.sender.response import Response
 
 log = structlog.get_logger()
-
-
-class _Progress:
-    sent = False
 
 
 class Sender:
@@ -41,7 +39,7 @@ class Sender:
         """Raises nothing but cancellation."""
         started = time.monotonic()
         response = Response(request.max_response_bytes)
-        progress = _Progress()
+        progress = Progress()
         challenge = secrets.token_urlsafe(32) if request.challenge else None
         try:
             _check_lease(request)
@@ -51,15 +49,18 @@ class Sender:
                 await self._post(request, challenge, response, progress)
         except Failure as failure:
             response.fail(failure.error, failure.cause)
-        except Refusal:
+        except Refusal as refusal:
             # The URL was saved under a looser configuration.
-            response.fail("unsafe_address")
-        except OSError:
-            response.fail("timeout" if limit.expired() else "connection_error")
+            response.fail("unsafe_address", _refusal_cause(refusal, request.url))
+        except OSError as error:
+            if limit.expired():
+                response.fail("timeout", progress.timeout_cause)
+            else:
+                response.fail("connection_error", system_cause(error))
         except Exception as error:
             # The type alone, because the text may quote the URL or a header.
             log.error("attempt_crashed", event_id=request.event_id, cause=type(error).__name__)
-            response.fail("connection_error")
+            response.fail("connection_error", "internal_error")
         finally:
             response.close()
         return _outcome(request, challenge, response, progress.sent, time.monotonic() - started)
@@ -71,35 +72,39 @@ class Sender:
             await self._dns.close()
 
     async def _post(
-        self, request: Request, challenge: str | None, response: Response, progress: _Progress
+        self, request: Request, challenge: str | None, response: Response, progress: Progress
     ) -> None:
         target = self._judge_url(request.url)
         message = encode_post(request, target, challenge)
+        exchange = partial(self._exchange, target.origin, request, message, response, progress)
         if connection := self._pool.take(target.origin):
-            progress.sent = True
             try:
-                return await self._exchange(connection, target.origin, request, message, response)
+                return await exchange(connection)
             except Failure:
                 # The server may have closed it just as it was reused: repeat, once.
-                if response.wire_bytes:
+                if response.wire_bytes or connection.renegotiated:
                     raise
         _check_lease(request)
-        connection = await self._dialler.dial(target)
-        progress.sent = True
-        await self._exchange(connection, target.origin, request, message, response)
+        connection = await self._dialler.dial(target, progress)
+        await exchange(connection)
 
     async def _exchange(
         self,
-        connection: Connection,
         origin: str,
         request: Request,
         message: bytes,
         response: Response,
+        progress: Progress,
+        connection: Connection,
     ) -> None:
         reusable = False
         try:
             _check_lease(request)
+            progress.sent = True
             reusable = await connection.exchange(message, response)
+        except asyncio.CancelledError:
+            progress.timeout_cause = _timeout_cause(connection, response)
+            raise
         finally:
             if reusable:
                 self._pool.put(origin, connection)
@@ -110,27 +115,41 @@ class Sender:
 def _check_lease(request: Request) -> None:
     """Past its lease, another node may be making this same attempt."""
     if time.monotonic() >= request.lease_ends:
-        raise Failure("interrupted")
+        raise Failure("interrupted", "started_late")
+
+
+def _timeout_cause(connection: Connection, response: Response) -> str:
+    if connection.uploading:
+        return "timeout_upload"
+    return "timeout_reading" if response.wire_bytes else "timeout_answer"
+
+
+def _refusal_cause(refusal: Refusal, url: str) -> str:
+    if refusal.code == "unsafe_address" and (address := parse_target(url).address):
+        return f"unsafe_{classify(address)}"
+    return refusal.code
 
 
 def _outcome(
     request: Request, challenge: str | None, response: Response, sent: bool, duration_s: float
 ) -> Outcome:
-    error = response.error
+    error, cause = response.error, response.cause
     if response.oversized and request.oversized_fails:
         error = "response_too_large"
+        cause = with_detail("answer_too_large", request.max_response_bytes)
     elif (
         challenge
         and response.successful
         and not answers_challenge(request.secrets, challenge, response.challenge_answer)
     ):
         error = "challenge_mismatch"
+        cause = "challenge_wrong" if response.challenge_answer else "challenge_missing"
     return Outcome(
         status_code=response.status_code,
         error=error,
         duration_us=int(duration_s * 1e6),
         excerpt=mask_echoes(response.excerpt, request),
         retry_after=response.retry_after,
-        cause=response.cause,
+        cause=cause,
         sent=sent,
     )

@@ -12,53 +12,75 @@ from contextlib import suppress
 from typing import cast
 
 from pombo.models import AttemptError
-from pombo.sender.failure import Failure
+from pombo.sender.failure import Failure, system_cause, tls_cause
 from pombo.sender.response import Response
 
 # The size of a TLS record. OpenSSL's memory buffers never shrink, so they get no more at once.
 _PIECE_BYTES = 16 * 1024
+# A TLS server's first record is an alert or a handshake message (RFC 8446, section 5.1).
+_FIRST_RECORD_TYPES = (21, 22)
+# A renegotiation takes two replies from the client: its hello, and then its keys. Each costs CPU,
+# so a server gets one renegotiation for a request and none while the connection is idle. The same
+# allowance bounds a TLS 1.3 server's requests for a certificate, which take one reply each.
+_REPLIES_PER_REQUEST = 2
 
 
 class Connection(asyncio.Protocol):
     def __init__(self) -> None:
         self.closed = False
+        self.uploading = False  # Part of the current request has not left the process.
         self.on_close: Callable[[Connection], None] | None = None
         self._tls: ssl.SSLObject | None = None
         self._handshaking = False
         self._blocked = False
-        self._error: AttemptError = "connection_error"
+        self._greeted = False  # The server has sent its first byte of TLS.
+        self._idle = False
+        self._replies = 0  # To handshake messages that came after the first handshake.
+        self._failure: tuple[AttemptError, str] | None = None
         self._response: Response | None = None
         self._waiter: asyncio.Future[None] | None = None
+
+    @property
+    def renegotiated(self) -> bool:
+        """Whether the server reopened the handshake during the latest request."""
+        return self._replies > 0
 
     async def start_tls(self, context: ssl.SSLContext, host: str) -> None:
         self._incoming, self._outgoing = ssl.MemoryBIO(), ssl.MemoryBIO()
         self._tls = context.wrap_bio(self._incoming, self._outgoing, server_hostname=host)
         self._handshaking = True
+        self._idle = False  # A proxy's answer to CONNECT came before this.
         self._decrypt(self._tls, b"")
         while self._handshaking and not self.closed:
             await self._change()
         if self._handshaking:
-            raise Failure("tls_error")
+            raise Failure("tls_error", self._failure[1] if self._failure else "tls_closed")
 
     async def exchange(self, message: bytes, response: Response) -> bool:
         """Returns whether the connection can be used again. Raises Failure if it ends early."""
         self._response = response
+        if self._idle:
+            self._idle, self._replies = False, 0
         sent_bytes = 0
         # A receiver may answer before it has read. A refusal ends the upload; a 2xx must not,
         # or a body that was cut short would count as delivered.
         while not self.closed and (not response.done or response.successful):
-            if not self._blocked and sent_bytes < len(message):
+            self.uploading = self._blocked or sent_bytes < len(message)
+            if self.uploading and not self._blocked and not self._renegotiating():
                 self._write(message[sent_bytes : sent_bytes + _PIECE_BYTES])
                 sent_bytes += _PIECE_BYTES
-            elif self._blocked or not response.done:
+            elif self.uploading or not response.done:
                 await self._change()
             else:
                 break
-        self._response = None
+        self._response, self._idle = None, True
         if self.closed:
             response.feed_eof()
             if not response.done:
-                raise Failure(self._error)
+                cause = "closed_during_answer" if response.wire_bytes else "closed_without_answer"
+                raise Failure(*self._failure or ("connection_error", cause))
+            return False
+        if self._renegotiating():
             return False
         return response.keep_alive and not self._blocked and sent_bytes >= len(message)
 
@@ -88,6 +110,8 @@ class Connection(asyncio.Protocol):
         self._transport.set_write_buffer_limits(0)
 
     def connection_lost(self, exc: Exception | None) -> None:
+        if exc:
+            self._fail("connection_error", system_cause(exc))
         self.close()
 
     def pause_writing(self) -> None:
@@ -101,6 +125,10 @@ class Connection(asyncio.Protocol):
         if self._tls is None:
             self._receive(data)
             return
+        if not self._greeted and data[0] not in _FIRST_RECORD_TYPES:
+            self._fail("tls_error", "not_tls")
+            return
+        self._greeted = True
         for start in range(0, len(data), _PIECE_BYTES):
             self._decrypt(self._tls, data[start : start + _PIECE_BYTES])
 
@@ -119,15 +147,37 @@ class Connection(asyncio.Protocol):
             if self._handshaking:
                 tls.do_handshake()
                 self._handshaking = False
+                self._flush_tls()
                 self._wake()
             while self._incoming.pending and not self.closed:
                 self._receive(tls.read(_PIECE_BYTES))
         except ssl.SSLWantReadError:
             pass
-        except ssl.SSLError:
-            self._error = "tls_error"
+        except ssl.SSLZeroReturnError:
             self.close()
+        except ssl.SSLError as error:
+            self._fail("tls_error", tls_cause(error))
+        if self._outgoing.pending and not self._handshaking and not self.closed:
+            self._count_reply()
         self._flush_tls()
+        if self.uploading:
+            self._wake()  # It may be waiting for a renegotiation to end.
+
+    def _count_reply(self) -> None:
+        """Reading made OpenSSL want to write, so the server has reopened the handshake."""
+        self._replies += 1
+        if self._idle or self._replies > _REPLIES_PER_REQUEST:
+            self._outgoing.read()  # The reply is thrown away.
+            self._fail("tls_error", "tls_renegotiated")
+
+    def _renegotiating(self) -> bool:
+        # Python reports no version while a handshake is under way.
+        return self._tls is not None and self._tls.version() is None
+
+    def _fail(self, error: AttemptError, cause: str) -> None:
+        if not self.closed:
+            self._failure = error, cause
+            self.close()
 
     def _flush_tls(self) -> None:
         if self._outgoing.pending and not self._transport.is_closing():

@@ -4,17 +4,18 @@ import asyncio
 import socket
 import ssl
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from ipaddress import ip_address
 
 import aiohappyeyeballs
 
-from pombo.rules.addresses import Network, is_safe
+from pombo.rules.addresses import Network, classify, is_safe
+from pombo.rules.causes import with_detail
 from pombo.rules.targets import Address, Target, parse_target
 from pombo.sender.connection import Connection
-from pombo.sender.failure import Failure
+from pombo.sender.failure import Failure, Progress
 from pombo.sender.request import encode_connect
-from pombo.sender.resolver import Resolver
+from pombo.sender.resolver import LookupFailed, Resolver
 from pombo.sender.response import Response
 
 # The head start of each address over the next, as RFC 8305 recommends.
@@ -29,24 +30,23 @@ class Dialler:
         self._network = network
         self._resolver = resolver
         self._proxy = parse_target(network.proxy) if network.proxy else None
-        self._tls = ssl.create_default_context()
-        self._tls.set_alpn_protocols(["http/1.1"])
-        self._tls.options |= ssl.OP_NO_RENEGOTIATION
-        if network.ca_file:
-            self._tls.load_verify_locations(network.ca_file)
+        self._tls = _tls_context(network.ca_file)
 
-    async def dial(self, target: Target) -> Connection:
+    async def dial(self, target: Target, progress: Progress) -> Connection:
         """Raises Failure or OSError. The caller bounds the time."""
+        progress.timeout_cause = "timeout_lookup"
         addresses = await self._look_up(target)
-        if not addresses:
-            raise Failure("dns_error")
-        if not all(is_safe(address, self._network) for address in addresses):
-            raise Failure("unsafe_address")
+        for address in addresses:
+            if not is_safe(address, self._network):
+                raise Failure("unsafe_address", f"unsafe_{classify(address)}")
         if self._proxy:
+            progress.timeout_cause = "timeout_proxy"
             connection = await self._tunnel(self._proxy, addresses, target.port)
         else:
+            progress.timeout_cause = "timeout_connect"
             connection = await _connect(addresses, target.port)
         if target.scheme == "https":
+            progress.timeout_cause = "timeout_handshake"
             with _closed_on_error(connection):
                 await connection.start_tls(self._tls, target.host.removesuffix("."))
         return connection
@@ -55,14 +55,21 @@ class Dialler:
         if target.address:
             return [target.address]
         try:
-            return [ip_address(address) for address in await self._resolver(target.host)]
-        except OSError:
+            found = await self._resolver(target.host)
+        except OSError as error:
             # A lookup also fails when descriptors run out. This raises if that was the cause.
             socket.socket().close()
-            return []
+            cause = error.cause if isinstance(error, LookupFailed) else "dns_failed"
+            raise Failure("dns_error", cause) from None
+        if not found:
+            raise Failure("dns_error", "no_address")
+        return [ip_address(address) for address in found]
 
     async def _tunnel(self, proxy: Target, addresses: list[Address], port: int) -> Connection:
-        if proxy_addresses := await self._look_up(proxy):
+        cause = "proxy_failed"
+        # What goes wrong between here and the proxy must not be blamed on the endpoint.
+        with suppress(Failure, OSError):
+            proxy_addresses = await self._look_up(proxy)
             # One at a time and IPv4 first, since nothing says which family the proxy can reach.
             for address in sorted(_shortlist(addresses), key=lambda address: address.version):
                 connection = await _connect(proxy_addresses, proxy.port)
@@ -72,7 +79,23 @@ class Dialler:
                 if response.successful and not connection.closed:
                     return connection
                 connection.close()
-        raise Failure("connection_error")
+                if response.status_code and not response.successful:
+                    cause = with_detail("proxy_refused", response.status_code)
+        raise Failure("connection_error", cause)
+
+
+def _tls_context(ca_file: str | None) -> ssl.SSLContext:
+    context = ssl.create_default_context()
+    # From Python 3.13 the default refuses certificates that curl and browsers accept, such as an
+    # authority made by a plain `openssl req -x509`, which has no key usage extension.
+    context.verify_flags &= ~ssl.VERIFY_X509_STRICT
+    # This is how a TLS 1.3 server asks for an optional client certificate once it has seen the
+    # path. Pombo answers that it has none. A TLS 1.2 server renegotiates instead.
+    context.post_handshake_auth = True
+    context.set_alpn_protocols(["http/1.1"])
+    if ca_file:
+        context.load_verify_locations(ca_file)
+    return context
 
 
 async def _connect(addresses: list[Address], port: int) -> Connection:
