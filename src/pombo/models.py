@@ -14,7 +14,7 @@ NOTICES_ACCOUNT = "pombo:notices"
 
 Envelope = Literal["data", "payload", "none"]
 EndpointState = Literal["awaiting_test", "active", "paused", "disabled"]
-StateReason = Literal["manual", "rejected", "unsafe_address"]
+StateReason = Literal["manual", "rejected", "unsafe_address", "failing"]
 DeliveryState = Literal["pending", "sending", "delivered", "failed", "cancelled"]
 Trigger = Literal["event", "resend", "test"]
 Reason = Literal[
@@ -342,6 +342,10 @@ class Policy(Struct):
     timeout: str
     max_response_bytes: int
     oversized_response: Literal["retry", "ignore"]
+    on_unsafe_address: Literal["pause", "retry"]
+    on_edit: Literal["keep", "cancel"]
+    disable_after: str | None
+    catch_up: bool
     challenge: bool
     envelope: Envelope
     endpoint_concurrency: int | None

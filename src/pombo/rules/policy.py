@@ -24,6 +24,10 @@ class Policy(Struct, frozen=True):
     timeout: int
     max_response_bytes: int
     oversized_response: Literal["retry", "ignore"]
+    on_unsafe_address: Literal["pause", "retry"]
+    on_edit: Literal["keep", "cancel"]
+    disable_after: int | None
+    catch_up: bool
     challenge: bool
     envelope: models.Envelope
     endpoint_concurrency: int
@@ -42,11 +46,34 @@ class Policy(Struct, frozen=True):
         fields = msgspec.structs.asdict(self)
         fields |= {key: None for key in _LIMITS if fields[key] == UNLIMITED}
         fields |= {key: format_duration(fields[key]) for key in ("window", "timeout")}
+        fields["disable_after"] = self.disable_after and format_duration(self.disable_after)
         fields["schedule"] = [format_duration(step) for step in self.schedule]
         return models.Policy(**fields)
 
 
 BUILT_IN: dict[str, dict[str, Any]] = {
+    "standard": {
+        "schedule": ["5s", "1m", "5m", "30m", "2h", "5h", "10h", "14h", "20h", "24h"],
+        "schedule_from": "previous_attempt",
+        "window": "4d",
+        "jitter": 0.1,
+        "timeout": "15s",
+        "max_response_bytes": 8192,
+        "oversized_response": "ignore",
+        "on_unsafe_address": "retry",
+        "on_edit": "keep",
+        "disable_after": "5d",
+        "catch_up": True,
+        "challenge": False,
+        "envelope": "data",
+        "endpoint_concurrency": 16,
+        "account_concurrency": 64,
+        "daily_attempts": "unlimited",
+        "max_backlog": 1_000_000,
+        "max_endpoints": 50,
+        "resends_per_minute": 60,
+        "responses": {"410": "disable"},
+    },
     "strict": {
         "schedule": ["1m", "5m", "30m", "2h", "6h", "23h"],
         "schedule_from": "first_attempt",
@@ -55,6 +82,10 @@ BUILT_IN: dict[str, dict[str, Any]] = {
         "timeout": "10s",
         "max_response_bytes": 8192,
         "oversized_response": "retry",
+        "on_unsafe_address": "pause",
+        "on_edit": "cancel",
+        "disable_after": "never",
+        "catch_up": False,
         "challenge": True,
         "envelope": "data",
         "endpoint_concurrency": 1,
@@ -78,6 +109,10 @@ BUILT_IN: dict[str, dict[str, Any]] = {
         "timeout": "10s",
         "max_response_bytes": 8192,
         "oversized_response": "ignore",
+        "on_unsafe_address": "pause",
+        "on_edit": "cancel",
+        "disable_after": "never",
+        "catch_up": False,
         "challenge": False,
         "envelope": "payload",
         "endpoint_concurrency": 16,
@@ -91,6 +126,7 @@ BUILT_IN: dict[str, dict[str, Any]] = {
 }
 
 # The policy of the account that receives Pombo's own notices. An operator may redefine it.
+# It never pauses or disables an endpoint, because the notice of that would have nowhere to go.
 NOTICES_POLICY = "notices"
 _NOTICES = {
     "extends": "simple",
@@ -98,6 +134,9 @@ _NOTICES = {
     "schedule": ["5s", "1m", "5m", "30m", "2h", "6h", "12h", "24h"],
     "window": "3d",
     "responses": {"4xx": "retry"},
+    "on_unsafe_address": "retry",
+    "on_edit": "keep",
+    "catch_up": True,
 }
 
 
@@ -161,6 +200,15 @@ def positive_duration(value: Any) -> int:
     raise ValueError("it must be longer than zero")
 
 
+def _duration_or_never(value: Any) -> int | None:
+    if str(value).lower() == "never":
+        return None
+    try:
+        return positive_duration(value)
+    except ValueError as error:
+        raise ValueError(f'{error}; or give "never"') from None
+
+
 def _schedule(value: Any) -> tuple[int, ...]:
     return tuple(map(positive_duration, _as(Annotated[list[Any], Meta(max_length=100)])(value)))
 
@@ -197,6 +245,10 @@ _READERS: dict[str, Callable[[Any], Any]] = {
     "timeout": positive_duration,
     "max_response_bytes": _as(Annotated[int, Meta(ge=0)]),
     "oversized_response": _as(Literal["retry", "ignore"]),
+    "on_unsafe_address": _as(Literal["pause", "retry"]),
+    "on_edit": _as(Literal["keep", "cancel"]),
+    "disable_after": _duration_or_never,
+    "catch_up": _as(bool),
     "challenge": _as(bool),
     "envelope": _as(models.Envelope),
     **dict.fromkeys(_LIMITS, _limit),
