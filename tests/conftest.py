@@ -7,7 +7,7 @@ import pytest
 
 from tests.support.world import World
 
-pytest_plugins = ["tests.support.postgres"]
+pytest_plugins = ["tests.support.outbox", "tests.support.postgres"]
 
 
 @pytest.fixture(params=["sqlite", "postgres"])
