@@ -4,7 +4,7 @@ from functools import partial
 
 import uvloop
 
-from faults.scenarios import database, machine, processes
+from faults.scenarios import database, machine, outbox, processes
 from faults.scenarios.stores import on_postgres, on_sqlite
 from faults.trial import Trial
 
@@ -21,6 +21,7 @@ FAULTS = {
     "clock-off": machine.clock_off,
     "overload-sqlite": partial(machine.overload, on=on_sqlite),
     "overload-postgres": partial(machine.overload, on=partial(on_postgres, nodes=1)),
+    "outbox-flood": outbox.flood,
 }
 
 
