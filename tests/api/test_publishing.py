@@ -131,9 +131,9 @@ async def test_every_path_of_a_filter_must_be_there_and_hold_an_allowed_value(wo
     endpoint = await world.endpoint(filter={"a.b": allowed, "c": ["\0"]})
     await world.restart()
     assert (await world.get(f"/endpoints/{endpoint['id']}"))["filter"]["a.b"] == allowed
-    for value in (*allowed, 2.0):
+    for value in (*allowed, 2.0, [1, 2]):
         assert await matches(world, data={"a": {"b": value}, "c": "\0"}), value
-    for value in (1, "2", "true", False, [2], {}, 2**70 + 1):
+    for value in (1, "2", "true", False, [1], {}, 2**70 + 1):
         assert not await matches(world, data={"a": {"b": value}, "c": "\0"}), value
     for data in ({"a": {"b": 2}}, {"a": {}, "c": "\0"}, {"a": None, "c": "\0"}, [2], "a"):
         assert not await matches(world, data=data), data

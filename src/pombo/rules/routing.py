@@ -1,12 +1,11 @@
 """Which endpoints an event is for: by environment, type and filter."""
 
+from collections.abc import Iterator
 from typing import Any
 
 from pombo.models import Scalar
 from pombo.rules.records import Endpoint
 from pombo.rules.refusal import invalid
-
-_MISSING = object()
 
 
 def wants_type(endpoint: Endpoint, event_type: str) -> bool:
@@ -18,12 +17,27 @@ def wants_type(endpoint: Endpoint, event_type: str) -> bool:
 
 def wants_data(endpoint: Endpoint, data: Any) -> bool:
     for path, allowed in (endpoint.filter or {}).items():
-        value = data
-        for key in path.split("."):
-            value = value.get(key, _MISSING) if isinstance(value, dict) else _MISSING
-        if not any(_identity(value) == _identity(option) for option in allowed):
+        wanted = set(map(_identity, allowed))
+        if wanted.isdisjoint(map(_identity, _values_at(data, path.split(".")))):
             return False
     return True
+
+
+def _values_at(data: Any, keys: list[str]) -> Iterator[Scalar]:
+    """The scalars that a path leads to. A list, wherever it is met, stands for each of its items.
+
+    It keeps its own stack, because data can be nested more deeply than Python can recurse.
+    """
+    unvisited = [(data, 0)]
+    while unvisited:
+        value, depth = unvisited.pop()
+        if isinstance(value, list):
+            unvisited.extend((item, depth) for item in value)
+        elif isinstance(value, dict):
+            if depth < len(keys) and keys[depth] in value:
+                unvisited.append((value[keys[depth]], depth + 1))
+        elif depth == len(keys):
+            yield value
 
 
 def _identity(value: Any) -> tuple[bool, Any]:
