@@ -59,7 +59,7 @@ async def test_an_account_that_cannot_be_read_does_not_fail_the_turn_for_others(
 
     batch = [{"account": account, **EVENT} for account in ("acme", "other")]
     bad, good = (await world.call("POST", "/v1/events/batch", {"events": batch}))["results"]
-    assert bad["error"]["code"] == "internal_error"
+    assert bad["error"]["code"] == "account_set_aside"
     assert await world.ending(good["deliveries"][0], "other") == "delivered"
 
     await write(world, damage, endpoint["id"], sealed)

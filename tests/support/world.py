@@ -199,6 +199,8 @@ class World:
         async with self._turning:
             for _ in range(_MAX_TURNS):
                 worked = await engine.loop.step(look=True)
+                if engine.loop.lone_turns:  # On SQLite, a turn that writes nothing never yields.
+                    await asyncio.sleep(0)
                 while len(engine.flights.tasks) > len(getattr(self.sender, "held", ())):
                     await asyncio.sleep(0)
                 if not (worked or engine.inbox or engine.loop.lone_turns):

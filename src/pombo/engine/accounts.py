@@ -63,6 +63,7 @@ async def delete_account(engine: Engine, account_id: str) -> None:
         if account_id == models.NOTICES_ACCOUNT:
             await notices.forget_all(tx)
     engine.endpoints.forget(locked[0].key)
+    engine.desks.set_aside.remove(account_id)
 
 
 def list_policies(engine: Engine, paging: Paging) -> models.Page[models.Policy]:

@@ -6,15 +6,14 @@ Each account is read in a snapshot of its own, so this is safe beside running no
 from collections.abc import AsyncIterator
 from random import Random
 
-import msgspec
-from cryptography.exceptions import InvalidTag
-
 from pombo.config import Settings
+from pombo.engine.desk import policy_of
 from pombo.rules import overdue
 from pombo.rules.book import Book, Changes
 from pombo.rules.dispatch import LEASE_MARGIN
 from pombo.rules.records import TEST_GENERATION, Account, Lane
 from pombo.rules.times import NEVER, SECOND
+from pombo.rules.unservable import Unservable
 from pombo.store import Store, Transaction, accounts, audit, queues
 from pombo.store.endpoints import Endpoints
 from pombo.store.vault import Vault
@@ -25,21 +24,30 @@ _STEPPING_ASIDE = SECOND  # A node with no room puts an account's turn off by le
 
 async def problems(store: Store, settings: Settings) -> list[str]:
     """One line for each thing that is wrong."""
-    assert settings.secret_key is not None
-    endpoints = Endpoints(Vault(settings.secret_key))
-    found = []
-    async for key in _account_keys(store):
-        try:
-            async with store.read() as tx:
-                for account in (await accounts.with_keys(tx, [key])).values():
-                    faults = _check_account(tx, settings, endpoints, account)
-                    found += [f"account {account.id}: {fault}" async for fault in faults]
-        except msgspec.DecodeError as error:
-            found.append(f"the account with key {key} cannot be read: {error}")
+    found = [
+        f"account {account.id}: {fault}"
+        async for account, faults in faulty_accounts(store, settings)
+        for fault in faults
+    ]
     for ownership in audit.OWNERSHIPS:
         if count := await _count_orphans(store, ownership):
             found.append(f"{count} rows of {ownership.table} have no row in {ownership.owner}")
     return found
+
+
+async def faulty_accounts(
+    store: Store, settings: Settings
+) -> AsyncIterator[tuple[Account, list[str]]]:
+    assert settings.secret_key is not None
+    endpoints = Endpoints(Vault(settings.secret_key))
+    async for key in _account_keys(store):
+        async with store.read() as tx:
+            account = (await accounts.with_keys(tx, [key])).get(key)
+            if account is None:
+                continue
+            faults = [each async for each in _check_account(tx, settings, endpoints, account)]
+        if faults:
+            yield account, faults
 
 
 async def _account_keys(store: Store) -> AsyncIterator[int]:
@@ -66,11 +74,9 @@ async def _check_account(
 ) -> AsyncIterator[str]:
     try:
         [own] = await endpoints.of(tx, [account])
-    except InvalidTag:
-        yield "an endpoint's URL and secrets cannot be decrypted"
-        return
-    if (policy := settings.all_policies.get(account.policy)) is None:
-        yield f"its policy, {account.policy}, is not in the configuration"
+        policy = policy_of(settings, account)
+    except Unservable as error:
+        yield error.why
         return
     book = Book(account, own, policy, settings.retention.bodies_us, Changes(tx.now), Random())
     if (backlog := await audit.stored_backlog(tx, account.key)) != book.ledger.backlog:
@@ -89,8 +95,6 @@ async def _check_account(
 
 async def _check_lane(tx: Transaction, book: Book, endpoint_id: str) -> AsyncIterator[str]:
     endpoint, lane = book.endpoints.get(endpoint_id), book.lanes.get(endpoint_id, Lane())
-    if endpoint and endpoint_id not in book.lanes:
-        yield "has no counters"
     leases = {created_at: lease.number for created_at, lease in lane.leases.items()}
     if leases != (sending := await audit.sending(tx, endpoint_id)):
         yield f"has {len(leases)} leases that do not match its {len(sending)} attempts in flight"

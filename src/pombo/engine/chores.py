@@ -1,5 +1,8 @@
 """The part of a turn that reads and ends what time has overtaken, in bounded batches."""
 
+from itertools import groupby, zip_longest
+
+from pombo.engine.budget import Budget
 from pombo.engine.desk import Desk
 from pombo.rules import overdue
 from pombo.rules.book import Book
@@ -8,27 +11,34 @@ from pombo.rules.times import NEVER
 from pombo.store import Transaction, queues
 
 _ROWS_A_TURN = 500
+_LANES_A_TURN = 128
 
 Lanes = list[tuple[Book, str, Lane]]
 
 
-async def do_chores(desk: Desk) -> None:
-    tx = desk.tx
+async def do_chores(desk: Desk, budget: Budget) -> None:
+    tx, rows = desk.tx, budget.scaled(_ROWS_A_TURN)
     lanes = [(book, *each) for book in desk.books.values() for each in book.lanes.items()]
     # An idle API node does not notice an outage, so it would not know to hold the leases.
     if tx.now >= desk.desks.leases_hold_until and desk.desks.settings.role != "api":
-        await _take_over_leases(tx, lanes)
+        await _take_over_leases(tx, lanes, rows)
     if cut := [each for each in lanes if each[2].cuts]:
-        await _rewrite_cut(tx, cut)
+        await _rewrite_cut(tx, *_share_out(cut, rows))
     if expiring := [each for each in lanes if each[2].pending and each[2].expires_at <= tx.now]:
-        await _expire(tx, expiring)
+        await _expire(tx, *_share_out(expiring, rows))
 
 
-def _batch(lanes: Lanes) -> int:
-    return max(10, _ROWS_A_TURN // len(lanes))
+def _share_out(lanes: Lanes, rows: int) -> tuple[Lanes, int]:
+    """The lanes to work on, taken from their accounts in rotation, and the rows for each."""
+    by_account = [list(own) for _, own in groupby(lanes, key=lambda each: each[0])]
+    in_rotation = [each for rank in zip_longest(*by_account) for each in rank if each]
+    chosen = in_rotation[: min(rows, _LANES_A_TURN)]
+    for book, _, _ in chosen:
+        book.served = True  # If it has more to do, it waits behind the accounts that got nothing.
+    return chosen, rows // len(chosen)
 
 
-async def _take_over_leases(tx: Transaction, lanes: Lanes) -> None:
+async def _take_over_leases(tx: Transaction, lanes: Lanes, limit: int) -> None:
     lapsed = [
         (endpoint_id, created_at)
         for _, endpoint_id, lane in lanes
@@ -36,14 +46,13 @@ async def _take_over_leases(tx: Transaction, lanes: Lanes) -> None:
         if lease.until <= tx.now
     ]
     if lapsed:
-        found = await queues.read(tx, queues.SENDING, lapsed)
+        found = await queues.read(tx, queues.SENDING, lapsed[:limit])
         for book, endpoint_id, _ in lanes:
             for delivery in found[endpoint_id]:
                 overdue.interrupt(book, delivery)
 
 
-async def _rewrite_cut(tx: Transaction, lanes: Lanes) -> None:
-    limit = _batch(lanes)
+async def _rewrite_cut(tx: Transaction, lanes: Lanes, limit: int) -> None:
     reads = [(endpoint_id, lane.cuts[0].generation, limit) for _, endpoint_id, lane in lanes]
     found = await queues.read(tx, queues.BY_DUE, reads)
     for book, endpoint_id, lane in lanes:
@@ -53,13 +62,12 @@ async def _rewrite_cut(tx: Transaction, lanes: Lanes) -> None:
             del lane.cuts[0]
 
 
-async def _expire(tx: Transaction, lanes: Lanes) -> None:
+async def _expire(tx: Transaction, lanes: Lanes, limit: int) -> None:
     async def read(query: str, limit: int) -> queues.Found:
         return await queues.read(
             tx, query, [(each, lane.generation, limit, tx.now) for _, each, lane in lanes]
         )
 
-    limit = _batch(lanes)
     expired = await read(queues.BY_DEADLINE_UNTIL, limit)
     upcoming = await read(queues.BY_DEADLINE_AFTER, 1)
     for book, endpoint_id, lane in lanes:

@@ -10,12 +10,15 @@ from pombo.checker import Checker
 from pombo.config import Settings
 from pombo.engine.mirror import Mirror
 from pombo.engine.outbox_checks import OutboxChecks
+from pombo.engine.set_aside import SetAside
 from pombo.rules import overdue
 from pombo.rules.book import Book, Changes
+from pombo.rules.policy import Policy
 from pombo.rules.records import Account
+from pombo.rules.unservable import Unservable
 from pombo.store import Store, Transaction
 from pombo.store import changes as change_rows
-from pombo.store.endpoints import Endpoints
+from pombo.store.endpoints import Endpoints, require_whole
 
 Watcher = Callable[[Changes], None]
 
@@ -35,6 +38,7 @@ class Desks:
         self.mirror = Mirror(store)
         self.checker = Checker()
         self.outbox_checks = OutboxChecks(self.checker)
+        self.set_aside = SetAside()
         self.watchers: list[Watcher] = []
         self.leases_hold_until = 0
         self.next_in_outbox = ""  # The account whose outbox rows the next turn starts with.
@@ -60,21 +64,38 @@ class Desk:
         self.books: dict[str, Book] = {}
 
     async def open_books(self, locked: Sequence[Account]) -> None:
+        """Any of the accounts that cannot be served are set aside, and the first is raised."""
         desks, settings = self.desks, self.desks.settings
         if any(account.ledger.clock > self.tx.now for account in locked):
             # Another node served it after this transaction began: do not start attempts before
             # the end of those whose slots they take.
             await self.tx.read_clock()
         self.changes.now = self.tx.now
-        endpoints = await desks.endpoints.of(self.tx, locked)
+        endpoints, unreadable = await desks.endpoints.readable(self.tx, locked)
+        errors = []
         for account, own in zip(locked, endpoints, strict=True):
-            policy = settings.all_policies[account.policy]
-            self.books[account.id] = Book(
-                account, own, policy, settings.retention.bodies_us, self.changes, desks.random
-            )
+            try:
+                require_whole(account, own, unreadable)
+                policy = policy_of(settings, account)
+            except Unservable as error:
+                desks.set_aside.add(error)
+                errors.append(error)
+            else:
+                self.books[account.id] = Book(
+                    account, own, policy, settings.retention.bodies_us, self.changes, desks.random
+                )
+        if errors:
+            raise errors[0]
 
     async def write(self) -> None:
         for book in self.books.values():
             overdue.close(book, self.desks.leases_hold_until)
         accounts = [book.account for book in self.books.values()]
         await change_rows.write(self.tx, self.changes, accounts, self.desks.endpoints)
+
+
+def policy_of(settings: Settings, account: Account) -> Policy:
+    if (policy := settings.all_policies.get(account.policy)) is None:
+        why = f"its policy, {account.policy}, is not in the configuration"
+        raise Unservable(account.id, "policy", why)
+    return policy

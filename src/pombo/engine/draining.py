@@ -21,6 +21,8 @@ from pombo.store.outbox import Entry, QueuedRow
 _NOTICES_A_TURN = 64
 
 _RowCheck = Callable[[Desks, Entry], Publication | None]
+# Given an account and a type, it says whether the turn has room for one more such event.
+_Admits = Callable[[str, str], bool]
 
 log = structlog.get_logger()
 
@@ -46,7 +48,7 @@ class Drain:
             desk.desks.next_in_outbox = found[max_rows] if len(found) > max_rows else ""
         return {*self._accounts, NOTICES_ACCOUNT} if has_notices else {*self._accounts}
 
-    async def publish(self, desk: Desk, but_not: Container[str]) -> bool:
+    async def publish(self, desk: Desk, but_not: Container[str], admits: _Admits) -> bool:
         """Say whether any row was taken. Those of the accounts in `but_not` stay, unread."""
         with_notices = self._has_notices and NOTICES_ACCOUNT not in but_not
         if with_notices:
@@ -55,25 +57,27 @@ class Drain:
                 await _publish(desk, entries, intake.check_notice)
         is_busy = desk.desks.outbox_checks.is_busy
         ready = [each for each in self._accounts if each not in but_not and not is_busy(each)]
-        if row_ids := await self._choose_rows(desk, ready):
+        if row_ids := await self._choose_rows(desk, ready, admits):
             entries = await outbox.unfenced(desk.tx, await outbox.read(desk.tx, row_ids))
             staying = await _publish(desk, entries, intake.check_entry)
             row_ids = [row_id for row_id in row_ids if row_id not in staying]
             await outbox.delete(desk.tx, row_ids)
         return with_notices or bool(row_ids)
 
-    async def _choose_rows(self, desk: Desk, account_ids: list[str]) -> list[int]:
+    async def _choose_rows(self, desk: Desk, account_ids: list[str], admits: _Admits) -> list[int]:
         queues = await _equal_shares(desk.tx, account_ids, self._max_rows)
         row_ids: list[int] = []
+        got_nothing: list[str] = []
         bytes_left = self._max_bytes
         for position, rows in enumerate(zip_longest(*queues)):
             for row in filter(None, rows):
-                if bytes_left <= 0:
-                    if position == 0:  # This account has had nothing, so it goes first next time.
-                        desk.desks.next_in_outbox = row.account
-                    return row_ids
-                row_ids.append(row.id)
-                bytes_left -= row.size
+                if bytes_left > 0 and admits(row.account, row.type):
+                    row_ids.append(row.id)
+                    bytes_left -= row.size
+                elif position == 0:
+                    got_nothing.append(row.account)
+        if got_nothing:
+            desk.desks.next_in_outbox = got_nothing[0]
         return row_ids
 
 

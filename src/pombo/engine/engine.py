@@ -22,6 +22,7 @@ from pombo.rules.ids import checked_id
 from pombo.rules.records import Account
 from pombo.rules.refusal import not_found
 from pombo.rules.times import SECOND
+from pombo.rules.unservable import Unservable
 from pombo.sender import Resolver, Sender
 from pombo.store import Clock, Store, StoreError, Transaction, Unavailable, accounts
 from pombo.store.endpoints import Endpoints
@@ -139,7 +140,12 @@ class Engine:
             account = await accounts.get(tx, account_id)
             if account is None:
                 raise not_found("account")
-            yield tx, account
+            try:
+                accounts.require_ledger(account)
+                yield tx, account
+            except Unservable as error:
+                self.desks.set_aside.add(error)
+                raise
 
 
 def _new_sender(settings: Settings, resolver: Resolver | None) -> Sender:

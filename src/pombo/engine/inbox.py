@@ -6,12 +6,14 @@ from collections.abc import Container
 
 from msgspec import Struct
 
+from pombo.engine.budget import Budget
 from pombo.rules.outcome import Outcome
 from pombo.rules.publishing import Publication
 from pombo.rules.records import Delivery, Event
 from pombo.rules.refusal import Refusal
 
 # A turn this size takes some 10 ms, which is how long it can keep any other account waiting.
+# Its `Budget` holds it near that when events have many deliveries.
 TURN_EVENTS = 256
 TURN_BYTES = 8 * 1024 * 1024
 _TURN_RESULTS = 512
@@ -106,17 +108,18 @@ class Inbox:
         self._finished.append(finished)
         self.stirred.set()
 
-    def take(self, but_not: Container[str]) -> Inputs:
+    def take(self, but_not: Container[str], budget: Budget) -> Inputs:
         """A turn's worth, from the accounts in rotation."""
-        results = min(_half(len(self._finished), self._last_results), _TURN_RESULTS)
-        events = min(_half(self._count, self._last_events), TURN_EVENTS)
+        results = min(_half(len(self._finished), self._last_results), budget.scaled(_TURN_RESULTS))
+        events = min(_half(self._count, self._last_events), budget.scaled(TURN_EVENTS))
+        max_bytes = budget.scaled(TURN_BYTES)
         taken = Inputs()
         for _ in range(results):
             finished = self._finished.popleft()
             (self._finished if finished.account_id in but_not else taken.finished).append(finished)
         size = 0
         rotation = deque(account_id for account_id in self._queues if account_id not in but_not)
-        while rotation and len(taken.waiting) < events and size < TURN_BYTES:
+        while rotation and len(taken.waiting) < events and size < max_bytes:
             account_id = rotation.popleft()
             queue = self._queues.pop(account_id)
             taken.waiting.append(waiting := queue.popleft())
@@ -131,10 +134,19 @@ class Inbox:
         return taken
 
     def put_back(self, inputs: Inputs) -> None:
+        """These come before anything else that waits, and their accounts lead the rotation."""
         self._finished.extendleft(reversed(inputs.finished))
+        if not inputs.waiting:
+            return
+        leading: dict[str, deque[Waiting]] = {
+            each.publication.account_id: deque() for each in inputs.waiting
+        }
+        self._queues = leading | self._queues
         for waiting in reversed(inputs.waiting):
-            self._queues.setdefault(waiting.publication.account_id, deque()).appendleft(waiting)
+            self._queues[waiting.publication.account_id].appendleft(waiting)
+            self.bytes_taken -= len(waiting.publication.data)
         self._count += len(inputs.waiting)
+        self.events_taken -= len(inputs.waiting)
 
     def refuse_all(self, refusal: Refusal) -> None:
         for queue in self._queues.values():

@@ -13,6 +13,7 @@ from pombo.rules.times import SECOND
 from pombo.store import Unavailable, accounts, outbox
 
 _DATABASE_S = 2
+_NAMED_ACCOUNTS = 100
 
 
 class _Scrape(NamedTuple):
@@ -30,7 +31,21 @@ async def scrape(engine: Engine) -> bytes:
     except (Unavailable, TimeoutError):
         gauges = []
     up = GaugeMetricFamily("pombo_database_up", "Whether the database answered.", bool(gauges))
-    return generate_latest(_Scrape([*_counts(engine.tallies.totals()), up, *gauges]))
+    own = [*_counts(engine.tallies.totals()), *_set_aside(engine)]
+    return generate_latest(_Scrape([*own, up, *gauges]))
+
+
+def _set_aside(engine: Engine) -> Iterator[Metric]:
+    causes = engine.desks.set_aside.causes()
+    yield GaugeMetricFamily(
+        "pombo_accounts_set_aside", "Accounts that this node cannot serve.", len(causes)
+    )
+    named = GaugeMetricFamily(
+        "pombo_account_set_aside_info", "Which they are, and why.", labels=["account", "cause"]
+    )
+    for labels in sorted(causes.items())[:_NAMED_ACCOUNTS]:
+        named.add_metric(labels, 1)
+    yield named
 
 
 async def _gauges(engine: Engine) -> list[Metric]:

@@ -38,9 +38,10 @@ async def get_overview(engine: Engine, step: int, steps: int) -> Overview:
         backlog, due_at = await accounts.backlog(tx)
         wanted = await overview.troubled(tx, _MAX_TROUBLED)
         owners = await accounts.with_keys(tx, [key for key, _ in wanted])
+        readable, _ = await engine.endpoints.readable(tx, list(owners.values()))
         troubled = [
             views.endpoint(owners[endpoint.account], endpoint, whole_url=False)
-            for endpoints in await engine.endpoints.of(tx, list(owners.values()))
+            for endpoints in readable
             for endpoint in endpoints.values()
             if (endpoint.account, endpoint.id) in wanted
         ]

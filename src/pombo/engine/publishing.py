@@ -1,7 +1,11 @@
 """Operations that make events: publishing, and testing an endpoint."""
 
 import asyncio
+from collections import deque
 from collections.abc import Sequence
+from typing import cast
+
+import msgspec
 
 from pombo import models
 from pombo.checker import Check
@@ -15,6 +19,7 @@ from pombo.rules.refusal import Refusal
 from pombo.rules.times import SECOND
 from pombo.store import deliveries
 
+_MANY_DELIVERIES = 8
 _FIRST_POLL_S = 0.005
 _LAST_POLL_S = 0.1
 
@@ -40,22 +45,35 @@ async def publish_batch(
 ) -> list[models.Published | Refusal]:
     """Each event stands or falls alone. One that could not be read comes as its refusal."""
     engine.inbox.admit(None)
-    queued = [
+    # Each is dropped once it has been answered, because its deliveries can be many.
+    queued = deque(
         each if isinstance(each, Refusal) else (each.account_id, engine.inbox.publish(each))
         for each in await _check_batch(engine, batch)
-    ]
+    )
     results: list[models.Published | Refusal] = []
-    for each in queued:
-        if isinstance(each, Refusal):
+    while queued:
+        if isinstance(each := queued.popleft(), Refusal):
             results.append(each)
         elif isinstance(answer := await each[1], Refusal):
             results.append(answer)
         else:
-            results.append(await _view(engine, each[0], answer))
+            event = await _view(engine, each[0], answer)
+            if len(event.deliveries) > _MANY_DELIVERIES:
+                event.deliveries = _encoded(event.deliveries)
+                await asyncio.sleep(0)
+            results.append(event)
     refusals = [each for each in results if isinstance(each, Refusal)]
     if len(refusals) == len(results) and (outages := [r for r in refusals if r.status == 503]):
         raise outages[0].copy()
     return results
+
+
+def _encoded(deliveries: list[models.Delivery]) -> list[models.Delivery]:
+    """Stand-in JSON for a long list, which the encoder of the whole answer only has to copy.
+
+    A batch can make a million deliveries. Encoding them all at its end would stall the event loop.
+    """
+    return cast("list[models.Delivery]", msgspec.Raw(msgspec.json.encode(deliveries)))
 
 
 async def _check_batch(

@@ -3,41 +3,58 @@
 Publishers are answered and attempts started only afterwards, by the loop.
 """
 
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Callable, Sequence
+from functools import partial
+
+from msgspec import Struct
 
 from pombo.engine import intake
+from pombo.engine.budget import Budget
 from pombo.engine.chores import do_chores
 from pombo.engine.desk import Desk, Desks
 from pombo.engine.draining import Drain
 from pombo.engine.inbox import TURN_BYTES, TURN_EVENTS, Answer, Inputs, Waiting
 from pombo.rules import dispatch, results
+from pombo.rules.book import Book
 from pombo.rules.dispatch import Start
-from pombo.rules.records import TEST_GENERATION
-from pombo.rules.room import Room
-from pombo.store import accounts, events, queues
+from pombo.rules.records import TEST_GENERATION, Account
+from pombo.rules.room import NO_RATION, Room
+from pombo.rules.unservable import Unservable
+from pombo.store import Transaction, accounts, events, queues
 
 _WAKING_ACCOUNTS = 128
 _WAITING_TESTS = 100
 
 
+class Scope(Struct):
+    """Which accounts a turn serves, besides those of its inputs."""
+
+    look: bool = False  # Those with rows in the outbox, and those whose time has come.
+    alone: str | None = None  # No other than this one, whose lock it waits for.
+    called: Sequence[str] = ()  # These, before any others: an earlier turn had no time for them.
+    but_not: list[str] = []  # Never these.
+
+
 class Turn:
-    """With `look`, it also serves the outbox and the accounts whose time has come.
-
-    With `alone`, it serves that one account, and waits for its lock instead of skipping it.
-    """
-
     def __init__(
-        self, desks: Desks, room: Room, inputs: Inputs, look: bool = False, alone: str | None = None
+        self, desks: Desks, room: Room, inputs: Inputs, budget: Budget, scope: Scope
     ) -> None:
         self.inputs = inputs
-        self.look = look
-        self.alone = alone
+        self.look = scope.look
+        self.alone = scope.alone
+        self._scope = scope
         self._desks = desks
         self._room = room
+        self._budget = budget
         self._drain = Drain()
+        self._in_outbox: set[str] = set()
+        self._books: dict[str, Book] = {}
 
-        self.locked: set[str] = set()
+        self.locked: set[str] = set()  # Locked and read.
         self.skipped: set[str] = set()  # Held by another transaction.
+        self.unopened: dict[str, int] = {}  # Their ledgers, of these sizes, passed the budget.
+        self.left_over = Inputs()  # What the budget had no room for.
         self.answers: list[tuple[Waiting, Answer]] = []
         self.starts: list[Start] = []
         self.bodies: dict[str, bytes] = {}
@@ -47,13 +64,13 @@ class Turn:
     async def run(self, before_writing: Callable[[], None]) -> Desk:
         try:
             async with self._desks.open(urgent=not self.alone) as desk:
-                await self._lock(desk)
-                for each in self.inputs.finished:
-                    if book := desk.books.get(each.account_id):
-                        results.finish(book, each.delivery, each.outcome)
-                await do_chores(desk)
-                await self._accept(desk)
-                self.drained = await self._drain.publish(desk, but_not=self.skipped)
+                self._books = desk.books
+                await self._open_books(desk)
+                self._record_results()
+                await do_chores(desk, self._budget)
+                steps = [self._accept, self._drain_outbox]
+                for step in reversed(steps) if self._budget.outbox_first else steps:
+                    await step(desk)
                 await self._start_tests(desk)
                 await self._start_due(desk)
                 await self._read_bodies(desk)
@@ -64,29 +81,86 @@ class Turn:
             raise
         return desk
 
-    async def _lock(self, desk: Desk) -> None:
-        tx, wanted = desk.tx, self.inputs.account_ids()
-        found = await accounts.lock(tx, self.alone) if self.alone else []
-        if self.look:
-            # These come first, because books are given room to send in the order they are opened.
-            found += await accounts.lock_waking(tx, min(_WAKING_ACCOUNTS, self._room.free))
-            self.next_wake = await accounts.next_wake(tx, [account.key for account in found])
-            wanted |= await self._drain.claim(desk, TURN_EVENTS, TURN_BYTES)
-        wanted.difference_update(account.id for account in found)
-        if wanted and not self.alone:
-            found += await accounts.lock_free(tx, list(wanted))
-            wanted.difference_update(account.id for account in found)
-            if wanted:
-                self.skipped = await accounts.existing(tx, list(wanted))
+    def work(self) -> dict[str, int]:
+        """Roughly how much it did for each account, or had done when it failed."""
+        published = Counter(each.publication.account_id for each in self.inputs.waiting)
+        return {
+            account_id: len(book.lanes) + book.touched + published[account_id]
+            for account_id, book in self._books.items()
+        }
+
+    async def _open_books(self, desk: Desk) -> None:
+        if self.alone:
+            found = await accounts.lock(desk.tx, self.alone)
+            await self._claim_outbox(desk)
+        else:
+            found = await self._read_what_fits(desk.tx, await self._lock(desk))
         self.locked = {account.id for account in found}
         await desk.open_books(found)
 
+    async def _lock(self, desk: Desk) -> list[accounts.Locked]:
+        tx, but_not, found = desk.tx, self._scope.but_not, []
+        wanted = self.inputs.account_ids().union(self._scope.called)
+        if self.look:
+            # These come first, because books are given room to send in the order they are opened.
+            limit = min(self._budget.scaled(_WAKING_ACCOUNTS), self._room.free)
+            found = await accounts.lock_waking(tx, limit, but_not)
+            self.next_wake = await accounts.next_wake(tx, but_not + [each.id for each in found])
+            await self._claim_outbox(desk)
+            wanted |= self._in_outbox.difference(but_not)
+        wanted.difference_update(each.id for each in found)
+        if wanted:
+            found += await accounts.lock_free(tx, list(wanted))
+            wanted.difference_update(each.id for each in found)
+            if wanted:
+                self.skipped = await accounts.existing(tx, list(wanted))
+        return found
+
+    async def _claim_outbox(self, desk: Desk) -> None:
+        if self.look:
+            scaled = self._budget.scaled
+            self._in_outbox = await self._drain.claim(desk, scaled(TURN_EVENTS), scaled(TURN_BYTES))
+
+    async def _read_what_fits(self, tx: Transaction, found: list[accounts.Locked]) -> list[Account]:
+        if called := self._scope.called:
+            found.sort(key=lambda each: each.id not in called)
+        fits = self._budget.ledger_bytes.take
+        self.unopened = {e.id: e.ledger_bytes for e in found if not fits(e.id, e.ledger_bytes)}
+        return await accounts.read_locked(tx, [e for e in found if e.id not in self.unopened])
+
+    def _record_results(self) -> None:
+        for each in self.inputs.finished:
+            if book := self._books.get(each.account_id):
+                results.finish(book, each.delivery, each.outcome)
+            elif each.account_id in self.unopened:
+                self.left_over.finished.append(each)
+
     async def _accept(self, desk: Desk) -> None:
-        waiting = [w for w in self.inputs.waiting if w.publication.account_id not in self.skipped]
-        if waiting:
-            in_doubt = [each.publication.id for each in waiting if each.in_doubt]
-            answers = await intake.accept(desk, [each.publication for each in waiting], in_doubt)
-            self.answers = list(zip(waiting, answers, strict=True))
+        taken, admits = [], self._budget.admits_event
+        for waiting in self.inputs.waiting:
+            account_id = waiting.publication.account_id
+            if account_id in self.skipped:
+                continue
+            if account_id in self.unopened or not admits(
+                desk.books, account_id, waiting.publication.type
+            ):
+                self.left_over.waiting.append(waiting)
+            else:
+                taken.append(waiting)
+        if taken:
+            in_doubt = [each.publication.id for each in taken if each.in_doubt]
+            answers = await intake.accept(desk, [each.publication for each in taken], in_doubt)
+            self.answers = list(zip(taken, answers, strict=True))
+
+    async def _drain_outbox(self, desk: Desk) -> None:
+        if not self._in_outbox:
+            return
+        if self.alone:
+            but_not = self._in_outbox - {self.alone}
+        else:
+            but_not = self.skipped.union(self.unopened, self._scope.but_not)
+        admits = partial(self._budget.admits_event, desk.books)
+        self.drained = await self._drain.publish(desk, but_not, admits)
 
     async def _start_tests(self, desk: Desk) -> None:
         reads = [
@@ -105,7 +179,7 @@ class Turn:
         heads = {
             head.endpoint.id: head
             for book in desk.books.values()
-            for head in dispatch.heads_to_read(book, self._room)
+            for head in self._budget.shorten(book, dispatch.heads_to_read(book, self._room))
         }
         if heads:
             by_due, by_age = [], []
@@ -119,13 +193,22 @@ class Turn:
             found |= await queues.read(desk.tx, queues.BY_AGE_AFTER, by_age)
             for endpoint_id, head in heads.items():
                 head.rows = found[endpoint_id]
-        for book in desk.books.values():
-            dispatch.start_due(book, heads, self._room, self.starts)
+        room, allowance = self._room, self._budget.starts
+        try:
+            for book in desk.books.values():
+                room.ration = offered = allowance.offer()
+                dispatch.start_due(book, heads, room, self.starts)
+                allowance.spend(offered - room.ration)
+        finally:
+            room.ration = NO_RATION
 
     async def _read_bodies(self, desk: Desk) -> None:
         """Retention leaves a body alone while any of its deliveries is still to end."""
         self.bodies = desk.changes.bodies
         if stored := {start.delivery.event_id for start in self.starts} - self.bodies.keys():
             found = await events.bodies(desk.tx, list(stored))
-            # If one is missing, fail before the commit, where only its account suffers.
-            self.bodies = self.bodies | {event_id: found[event_id] for event_id in stored}
+            self.bodies = self.bodies | found
+            for start in self.starts:
+                if start.delivery.event_id not in self.bodies:
+                    why = f"its delivery {start.delivery.id} has no body"
+                    raise Unservable(start.book.account.id, "body", why)

@@ -36,7 +36,7 @@ def endpoint(owner: Account, record: Endpoint, whole_url: bool = True) -> models
         state_reason=record.state_reason,
         state_since=to_datetime(record.state_since),
         failing=record.failing,
-        backlog=owner.ledger.lanes[record.id].backlog,
+        backlog=lane.backlog if (lane := owner.ledger.lanes.get(record.id)) else 0,
         challenge=record.challenge,
         ordered=record.ordered,
         external_id=record.external_id,

@@ -133,6 +133,11 @@ class Book:
             self._touched[delivery.created_at] = delivery
             self.changes.updated.append(delivery)
 
+    @property
+    def touched(self) -> int:
+        """How many deliveries this transaction has made or changed."""
+        return len(self._touched)
+
     def is_stale(self, stored: Delivery) -> bool:
         """Whether this transaction has changed a delivery since its row was written."""
         return stored.created_at in self._touched

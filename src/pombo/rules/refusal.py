@@ -24,6 +24,7 @@ STATUS = {
     "backlog_limit": 429,
     "rate_limited": 429,
     "internal_error": 500,
+    "account_set_aside": 503,
     "unavailable": 503,
 }
 

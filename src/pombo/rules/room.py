@@ -5,6 +5,8 @@ from pombo.rules.times import SECOND
 
 QUICK = 2 * SECOND
 _OPEN_TO_SLOW = 0.75  # The rest is kept for quick endpoints, or hanging ones would take it all.
+_BYTES_A_START = 16 * 1024  # Reading and signing this much costs about as much as an attempt.
+NO_RATION = 2**62
 
 
 class Room:
@@ -13,14 +15,20 @@ class Room:
         self.max_bytes = max_bytes
         self.attempts = 0
         self.bytes = 0
+        self.ration = (
+            NO_RATION  # How many more attempts this turn may start for the account at hand.
+        )
 
     @property
     def free(self) -> int:
-        return max(0, self.max_attempts - self.attempts) if self.bytes < self.max_bytes else 0
+        if self.ration <= 0 or self.bytes >= self.max_bytes:
+            return 0
+        return max(0, self.max_attempts - self.attempts)
 
     def admits(self, lane: Lane, now: int) -> bool:
         if (
-            self.attempts < self.max_attempts * _OPEN_TO_SLOW
+            self.ration > 0
+            and self.attempts < self.max_attempts * _OPEN_TO_SLOW
             and self.bytes < self.max_bytes * _OPEN_TO_SLOW
         ):
             return True
@@ -29,6 +37,7 @@ class Room:
     def take(self, size: int) -> None:
         self.attempts += 1
         self.bytes += size
+        self.ration -= 1 + size // _BYTES_A_START
 
     def release(self, size: int) -> None:
         self.attempts -= 1

@@ -3,20 +3,60 @@
 from collections.abc import Sequence
 
 import msgspec
+from msgspec import Struct
 
 from pombo.rules.records import Account, Ledger
+from pombo.rules.unservable import Unservable
 from pombo.store.columns import columns
 from pombo.store.driver import Row, Transaction
 
-_SELECT = f"SELECT {columns(Account)} FROM accounts"
+_SELECT = f"SELECT {columns(Account)}, backlog FROM accounts"
+# A large ledger is left out, because the turn that locks its account may have no time for it.
+_SELECT_FOR_TURN = f"""SELECT {columns(Account).removesuffix(", ledger")},
+    CASE WHEN octet_length(ledger) <= 8192 THEN ledger END, backlog, octet_length(ledger)
+    FROM accounts"""
+_LEDGER = Account.__struct_fields__.index("ledger")
 _decode_ledger = msgspec.json.Decoder(Ledger).decode
 
 
+class UnreadableLedger(Ledger):
+    """Stands in for a damaged ledger, so that its account can still be listed and deleted."""
+
+    stored_backlog: int = 0
+
+    @property
+    def backlog(self) -> int:
+        return self.stored_backlog
+
+
+class Locked(Struct, gc=False):
+    """An account that a turn has locked, but not yet read."""
+
+    id: str
+    ledger_bytes: int
+    row: Row
+
+
+def _account(row: Row, ledger: str) -> Account:
+    account = Account(*row[:_LEDGER])
+    try:
+        account.ledger = _decode_ledger(ledger)
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+        account.ledger = UnreadableLedger(stored_backlog=row[_LEDGER + 1])
+    return account
+
+
 def _accounts(rows: Sequence[Row]) -> list[Account]:
-    accounts = [Account(*row) for row in rows]
-    for account, row in zip(accounts, rows, strict=True):
-        account.ledger = _decode_ledger(row[-1])
-    return accounts
+    return [_account(row, row[_LEDGER]) for row in rows]
+
+
+def _locked(rows: Sequence[Row]) -> list[Locked]:
+    return [Locked(row[1], row[-1], row) for row in rows]
+
+
+def require_ledger(account: Account) -> None:
+    if isinstance(account.ledger, UnreadableLedger):
+        raise Unservable(account.id, "ledger", "its ledger cannot be read")
 
 
 async def get(tx: Transaction, account_id: str) -> Account | None:
@@ -46,21 +86,30 @@ async def lock(tx: Transaction, account_id: str) -> list[Account]:
     return _accounts(rows)
 
 
-async def lock_free(tx: Transaction, account_ids: list[str]) -> list[Account]:
+async def lock_free(tx: Transaction, account_ids: list[str]) -> list[Locked]:
     """Lock those of these accounts that no other transaction holds."""
-    sql = f"{_SELECT} WHERE id = ANY($1) FOR NO KEY UPDATE SKIP LOCKED"
-    return _accounts(await tx.fetch(sql, account_ids))
+    sql = f"{_SELECT_FOR_TURN} WHERE id = ANY($1) FOR NO KEY UPDATE SKIP LOCKED"
+    return _locked(await tx.fetch(sql, account_ids))
 
 
-async def lock_waking(tx: Transaction, limit: int) -> list[Account]:
-    sql = f"{_SELECT} WHERE wake_at <= $1 ORDER BY wake_at LIMIT $2 FOR NO KEY UPDATE SKIP LOCKED"
-    return _accounts(await tx.fetch(sql, tx.now, limit))
+async def lock_waking(tx: Transaction, limit: int, but_not: list[str]) -> list[Locked]:
+    sql = f"""{_SELECT_FOR_TURN} WHERE wake_at <= $1 AND NOT id = ANY($3)
+        ORDER BY wake_at LIMIT $2 FOR NO KEY UPDATE SKIP LOCKED"""
+    return _locked(await tx.fetch(sql, tx.now, limit, but_not))
 
 
-async def next_wake(tx: Transaction, but_not_keys: list[int]) -> int | None:
-    sql = """SELECT wake_at FROM accounts WHERE wake_at IS NOT NULL AND NOT key = ANY($1)
+async def read_locked(tx: Transaction, locked: Sequence[Locked]) -> list[Account]:
+    large: dict[str, str] = {}
+    if left_out := [each.id for each in locked if each.row[_LEDGER] is None]:
+        rows = await tx.fetch("SELECT id, ledger FROM accounts WHERE id = ANY($1)", left_out)
+        large = {row[0]: row[1] for row in rows}
+    return [_account(each.row, large.get(each.id) or each.row[_LEDGER] or "") for each in locked]
+
+
+async def next_wake(tx: Transaction, but_not: list[str]) -> int | None:
+    sql = """SELECT wake_at FROM accounts WHERE wake_at IS NOT NULL AND NOT id = ANY($1)
         ORDER BY wake_at LIMIT 1"""
-    rows = await tx.fetch(sql, but_not_keys)
+    rows = await tx.fetch(sql, but_not)
     return rows[0][0] if rows else None
 
 
@@ -76,10 +125,6 @@ async def wake(tx: Transaction, keys: list[int], wait: bool) -> set[int]:
     locked = [row[0] for row in rows]
     await tx.fetch("UPDATE accounts SET wake_at = $2 WHERE key = ANY($1)", locked, tx.now)
     return set(locked)
-
-
-async def postpone(tx: Transaction, account_id: str, until: int) -> None:
-    await tx.fetch("UPDATE accounts SET wake_at = $2 WHERE id = $1", account_id, until)
 
 
 async def create(tx: Transaction, account_id: str, policy: str, envelope: str) -> bool:

@@ -7,6 +7,8 @@ from cryptography.exceptions import InvalidTag
 from msgspec.structs import astuple
 
 from pombo.rules.records import Account, Credentials, Endpoint, Hour, LogEntry
+from pombo.rules.unservable import Unservable
+from pombo.store.accounts import require_ledger
 from pombo.store.columns import columns, insert
 from pombo.store.driver import Row, Transaction
 from pombo.store.vault import Vault
@@ -20,6 +22,8 @@ _UPSERT = f"{insert('endpoints', _FIELDS)} ON CONFLICT (id) DO UPDATE SET " + ",
 _NOT_REMOVED = "removed_at + 0 IS NULL"
 _ERASE = "UPDATE endpoints SET credentials = NULL, removed_at = $2"
 
+Unreadable = dict[int, list[str]]  # The ids of endpoints, by the key of their account.
+
 
 class Endpoints:
     """Reads and writes endpoints through the vault, and remembers those it has opened."""
@@ -29,7 +33,19 @@ class Endpoints:
         self._cache: dict[int, tuple[int, dict[str, Endpoint]]] = {}
 
     async def of(self, tx: Transaction, accounts: Sequence[Account]) -> list[dict[str, Endpoint]]:
-        """Each account's endpoints, oldest first. Read only if its revision is not the cached."""
+        """Each account's endpoints, oldest first. An account that is damaged is refused."""
+        found, unreadable = await self.readable(tx, accounts)
+        for account, endpoints in zip(accounts, found, strict=True):
+            require_whole(account, endpoints, unreadable)
+        return found
+
+    async def readable(
+        self, tx: Transaction, accounts: Sequence[Account]
+    ) -> tuple[list[dict[str, Endpoint]], Unreadable]:
+        """Each account's endpoints, other than those that cannot be read, and the ids of those.
+
+        An account's rows are read only if its revision is not the cached one.
+        """
         found = []
         missing: dict[int, dict[str, Endpoint]] = {}
         for account in accounts:
@@ -37,23 +53,33 @@ class Endpoints:
             if revision != account.revision:
                 endpoints = missing[account.key] = {}
             found.append(endpoints)
-        if missing:
-            sql = f"""SELECT {columns(Endpoint)} FROM endpoints
-                WHERE account = ANY($1) AND {_NOT_REMOVED}"""
-            rows = await tx.fetch(sql, list(missing))
+        if not missing:
+            return found, {}
+        sql = f"""SELECT {columns(Endpoint)} FROM endpoints
+            WHERE account = ANY($1) AND {_NOT_REMOVED}"""
+        opened, unreadable = await self._open_all(tx, await tx.fetch(sql, list(missing)))
+        for endpoint in sorted(opened.values(), key=lambda each: each.created_at):
+            missing[endpoint.account][endpoint.id] = endpoint
+        if len(self._cache) > _MAX_CACHED_ACCOUNTS:
+            self._cache.clear()
+        for account in accounts:
+            if account.key in missing and account.key not in unreadable:
+                self._cache[account.key] = account.revision, missing[account.key]
+        return found, unreadable
+
+    async def _open_all(
+        self, tx: Transaction, rows: Sequence[Row]
+    ) -> tuple[dict[str, Endpoint], Unreadable]:
+        opened: dict[str, Endpoint] = {}
+        unreadable: Unreadable = {}
+        for row in rows:
             try:
-                opened = sorted(map(self._open, rows), key=lambda e: e.created_at)
-            except InvalidTag:  # If the fault is this node's, the account must not suffer for it.
-                await self._vault.confirm(tx, hold=False)
-                raise
-            for endpoint in opened:
-                missing[endpoint.account][endpoint.id] = endpoint
-            if len(self._cache) > _MAX_CACHED_ACCOUNTS:
-                self._cache.clear()
-            for account in accounts:
-                if account.key in missing:
-                    self._cache[account.key] = account.revision, missing[account.key]
-        return found
+                opened[row[0]] = self._open(row)
+            except (InvalidTag, msgspec.DecodeError, ValueError, TypeError):
+                unreadable.setdefault(row[1], []).append(row[0])
+        if unreadable:  # If this node's key is out of date, the accounts must not be blamed.
+            await self._vault.confirm(tx, hold=False)
+        return opened, unreadable
 
     def forget(self, account_key: int) -> None:
         self._cache.pop(account_key, None)
@@ -61,14 +87,23 @@ class Endpoints:
     async def page(
         self, tx: Transaction, before_key: int, limit: int, since: int, until: int, **equal: object
     ) -> list[tuple[int, Endpoint]]:
-        """Every account's endpoints with their keys, by `state_since` and columns in `equal`."""
+        """Every account's endpoints with their keys, by `state_since` and columns in `equal`.
+
+        One that cannot be read is passed over.
+        """
         equal = {name: value for name, value in equal.items() if value is not None}
         tests = "".join(f" AND {name} = ${number}" for number, name in enumerate(equal, 5))
         sql = f"""SELECT {columns(Endpoint)}, key FROM endpoints
             WHERE removed_at IS NULL AND key < $1 AND state_since >= $3 AND state_since < $4 {tests}
             ORDER BY key DESC LIMIT $2"""
-        rows = await tx.fetch(sql, before_key, limit, since, until, *equal.values())
-        return [(row[-1], self._open(row[:-1])) for row in rows]
+        found: list[tuple[int, Endpoint]] = []
+        while True:
+            rows = await tx.fetch(sql, before_key, limit, since, until, *equal.values())
+            opened, _ = await self._open_all(tx, [row[:-1] for row in rows])
+            found += [(row[-1], opened[row[0]]) for row in rows if row[0] in opened]
+            if len(found) >= limit or len(rows) < limit:
+                return found[:limit]
+            before_key = rows[-1][-1]
 
     async def save(self, tx: Transaction, endpoints: Iterable[Endpoint]) -> None:
         if rows := [self._seal(endpoint) for endpoint in endpoints]:
@@ -88,6 +123,17 @@ class Endpoints:
         values = (*plain, decode(event_types), decode(paths), credentials)
         # Not strict, because SQLite gives booleans as numbers.
         return msgspec.convert(dict(zip(_FIELDS, values, strict=True)), Endpoint, strict=False)
+
+
+def require_whole(account: Account, endpoints: dict[str, Endpoint], unreadable: Unreadable) -> None:
+    """Refuse an account unless its ledger and endpoints can be read, and belong together."""
+    require_ledger(account)
+    if account.key in unreadable:
+        why = f"its endpoint {min(unreadable[account.key])} cannot be decrypted or decoded"
+        raise Unservable(account.id, "endpoint", why)
+    if not endpoints.keys() <= account.ledger.lanes.keys():
+        lacking = min(endpoints.keys() - account.ledger.lanes.keys())
+        raise Unservable(account.id, "ledger", f"its ledger has no counters for {lacking}")
 
 
 async def remove(tx: Transaction, endpoint_ids: list[str]) -> None:

@@ -18,6 +18,7 @@ _MAX_COUNTED = 10_000
 class QueuedRow(NamedTuple):
     account: str
     id: int
+    type: str
     size: int  # In bytes, over all of its text columns.
 
 
@@ -58,7 +59,7 @@ async def accounts_from(tx: Transaction, first: str, limit: int) -> list[str]:
 async def fronts(tx: Transaction, account_ids: list[str], limit: int) -> dict[str, list[QueuedRow]]:
     """Each account's oldest rows. No position is kept, because ids do not commit in order."""
     # A range, because with `=` PostgreSQL may walk all accounts' rows by id to find this one's.
-    sql = f"""SELECT {_ACCOUNT}, id,
+    sql = f"""SELECT {_ACCOUNT}, id, substr(type, 1, 256),
             CAST(octet_length(data) AS BIGINT) + octet_length(account) + octet_length(type)
             + coalesce(octet_length(environment), 0) + coalesce(octet_length(idempotency_key), 0)
         FROM outbox WHERE {_ACCOUNT} BETWEEN $1 AND $1 ORDER BY {_ACCOUNT}, id LIMIT $2"""
