@@ -2,6 +2,7 @@
 
 import asyncio
 import base64
+import tracemalloc
 
 import pytest
 
@@ -9,6 +10,8 @@ from tests.support.world import API_KEY, URL, A, path_of, refusal, sqlite_only
 
 pytestmark = sqlite_only
 
+BATCH = "/v1/events/batch"
+MIB = 1024 * 1024
 EVENT = {"type": "a", "data": 1}
 
 
@@ -121,22 +124,66 @@ async def test_reserved_headers_and_line_breaks_are_refused(world, endpoint):
             assert "headers" in detail
 
 
+class Upload:
+    """A request that sends the start of its body, and the rest only at `finish`."""
+
+    def __init__(self, world, path, start, rest):
+        self.sent, self._go_on = asyncio.Event(), asyncio.Event()
+        self._response = asyncio.create_task(world.api.post(path, content=self._body(start, rest)))
+
+    async def _body(self, start, rest):
+        yield start
+        self.sent.set()
+        await self._go_on.wait()
+        yield rest
+
+    async def finish(self):
+        self._go_on.set()
+        return (await self._response).status_code
+
+
+async def uploads(world, count, *arguments):
+    started = [Upload(world, *arguments) for _ in range(count)]
+    for upload in started:
+        await upload.sent.wait()
+    return started
+
+
 async def test_past_what_it_can_hold_the_server_answers_503_and_then_recovers(world, endpoint):
-    reading, go_on = asyncio.Semaphore(0), asyncio.Event()
-
-    async def slow():
-        reading.release()
-        await go_on.wait()
-        yield b'{"events":[]}'
-
-    uploads = [
-        asyncio.create_task(world.api.post("/v1/events/batch", content=slow())) for _ in range(4)
-    ]
-    for _ in uploads:
-        await reading.acquire()
-    response = await world.api.post("/v1/events/batch", content=slow())
+    start, rest = b" " * (10 * MIB - 99), b'{"events":[]}'
+    held = await uploads(world, 4, BATCH, start, rest)
+    response = await world.api.post(BATCH, content=start + rest)
     assert (refusal(response), response.headers["retry-after"]) == ((503, "unavailable"), "1")
     await world.publish()
-    go_on.set()
-    assert {each.status_code for each in await asyncio.gather(*uploads)} == {202}
-    assert (await world.api.post("/v1/events/batch", content=slow())).status_code == 202
+    assert {await upload.finish() for upload in held} == {202}
+    assert (await world.api.post(BATCH, content=start + rest)).status_code == 202
+
+
+async def test_a_body_takes_room_only_for_the_bytes_that_have_come(world, endpoint):
+    stalled = await uploads(world, 20, BATCH, b"{", b'"events":[]}')
+    chunked = await uploads(world, 200, f"{A}/events", b'{"type":"a",', b'"data":1}')
+    assert set(await asyncio.gather(*(each.finish() for each in stalled + chunked))) == {202}
+
+
+@pytest.mark.parametrize(
+    ("path", "body", "status"),
+    [
+        (BATCH, lambda: b'{"events": [%b0]}' % (b"0," * 1_000_000), 413),
+        (BATCH, lambda: b'{"events": [%bNaN]}' % (b"0," * 1_000_000), 413),
+        (BATCH, lambda: b'{%b"events":7}' % (b'"events":[],' * 170_000), 422),
+        (BATCH, lambda: b'{"%b":1}' % (b"k" * 2_000_000), 422),
+        (f"{A}/endpoints", lambda: b'{"filter":{"a":[%b0]}}' % (b"0," * 500_000), 422),
+        (f"{A}/endpoints", lambda: b'{"event_types":[%b[]]}' % (b"[]," * 300_000), 422),
+    ],
+)
+async def test_a_body_of_many_small_parts_is_refused_cheaply(world, endpoint, path, body, status):
+    content = body()
+    tracemalloc.start()
+    try:
+        response = await world.api.post(path, content=content)
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert response.status_code == status
+    assert len(response.content) < 1000
+    assert peak < 10 * len(content)

@@ -23,6 +23,7 @@ from pombo.api import (
     reference,
     wire,
 )
+from pombo.api.memory import MemoryLimit
 from pombo.api.router import Router
 from pombo.engine import Engine
 from pombo.engine.inbox import unavailable
@@ -40,6 +41,9 @@ GROUPS = [
     portal.routes,
 ]
 
+# Pages have a bound of their own, so that customers' forms cannot take the room of publishes.
+_API_BODY_BYTES = 64 * 1024 * 1024
+_PAGE_BODY_BYTES = 16 * 1024 * 1024
 
 _REFERENCE_HEADERS = {
     "Content-Security-Policy": "default-src 'none'; style-src 'unsafe-inline'; img-src data:"
@@ -51,9 +55,11 @@ def create_app(engine: Engine, extra_routes: Sequence[BaseRoute] = ()) -> ASGIAp
     if engine.settings.role == "worker":
         return _pages(probes.routes(engine), "A worker serves /healthz, /readyz and /metrics.")
 
-    api = Router(engine, [operation for routes in GROUPS for operation in routes])
+    operations = [operation for routes in GROUPS for operation in routes]
+    api = MemoryLimit(Router(engine, operations), _API_BODY_BYTES)
     own = [Route("/", _home), Route("/docs", _docs), Route("/openapi.json", _openapi)]
     pages = _pages([*probes.routes(engine), *own, *extra_routes], "/docs lists them.")
+    pages = MemoryLimit(pages, _PAGE_BODY_BYTES)
 
     async def app(scope: Scope, receive: Receive, send: Send) -> None:
         is_api = scope["type"] == "http" and f"{scope['path']}/".startswith("/v1/")

@@ -21,18 +21,35 @@ _UNSKIPPABLE = {rb"\ud": rb"\u0", rb"\uD": rb"\u0", b"NaN": b"111", b"Infinity":
 
 
 class _UnreadBatch(models.Input):
-    events: list[msgspec.Raw]
+    events: msgspec.Raw
+
+
+# msgspec checks a list's length only when it has built all of it, but it skips whatever an array
+# has beyond a struct's fields. So this struct is a list that stops at one event too many.
+_FirstEvents = msgspec.defstruct(
+    "_FirstEvents",
+    [(f"event_{number}", msgspec.Raw, None) for number in range(models.MAX_BATCH_EVENTS + 1)],
+    array_like=True,
+)
+
+
+def _events_in(body: bytes) -> list[msgspec.Raw]:
+    array = wire.decode_body(body, _UnreadBatch).events
+    if memoryview(array)[0] != ord("["):
+        raise invalid("events", "give an array.")
+    first = msgspec.structs.astuple(wire.decode_body(array, _FirstEvents))
+    return list(filter(None, first))
 
 
 def _split_batch(body: bytes) -> list[msgspec.Raw]:
     """Each event's bytes, so that one with a lone surrogate or a NaN can fail alone."""
     with suppress(Refusal):
-        return list(wire.decode_body(body, _UnreadBatch).events)
+        return _events_in(body)
     masked = body
     for text, stand_in in _UNSKIPPABLE.items():
         masked = masked.replace(text, stand_in)
     events, end = [], 0
-    for event in wire.decode_body(masked, _UnreadBatch).events[: models.MAX_BATCH_EVENTS + 1]:
+    for event in _events_in(masked):
         start = masked.index(event, end)
         end = start + len(event)
         events.append(msgspec.Raw(body[start:end]))

@@ -96,7 +96,7 @@ def _describe(operation: Operation, schemas: dict[Any, Json], components: Json) 
 
     refusals = {401, 403, 503, *operation.refusals}
     refusals.update([404] if "{" in operation.path else [])
-    refusals.update([413, 422] if operation.body else [422] if operation.query else [])
+    refusals.update([413, 415, 422] if operation.body else [422] if operation.query else [])
     summary, _, more = f"{inspect.getdoc(operation.handler)} ".partition(". ")
     described: Json = {
         "operationId": operation.handler.__name__,

@@ -23,7 +23,6 @@ class Router:
 
     def __init__(self, engine: Engine, operations: Sequence[Operation]) -> None:
         self._engine = engine
-        self._memory = wire.Memory()
         self._paths: dict[re.Pattern[str], dict[str, Operation]] = {}
         for operation in operations:
             pattern = re.compile(compile_path(operation.path)[0].pattern.rstrip("$"))
@@ -59,19 +58,14 @@ class Router:
             return await wire.refuse(send, refusal, (b"allow", allowed.encode()))
         keys.require(operation.scope, granted)
 
-        size = wire.body_size(headers, operation.max_bytes) if operation.body else 0
-        self._memory.hold(size)
-        try:
-            given = None
-            if operation.body:
-                body = await wire.read_body(receive, operation.max_bytes)
-                decode = operation.decode
-                given = decode(body) if decode else wire.decode_body(body, operation.body)
-            elif operation.query:
-                given = wire.decode_query(scope["query_string"], operation.query)
-            result = await operation.handler(Call(self._engine, granted, path, headers, given))
-        finally:
-            self._memory.held -= size
+        given = None
+        if operation.body:
+            body = await wire.read_body(receive, headers, operation.max_bytes)
+            decode = operation.decode
+            given = decode(body) if decode else wire.decode_body(body, operation.body)
+        elif operation.query:
+            given = wire.decode_query(scope["query_string"], operation.query)
+        result = await operation.handler(Call(self._engine, granted, path, headers, given))
         if isinstance(result, Reply):
             await wire.answer(send, result.status, result.content)
         else:

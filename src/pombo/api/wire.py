@@ -11,29 +11,13 @@ from starlette.requests import ClientDisconnect
 from starlette.responses import Response
 from starlette.types import Receive, Send
 
-from pombo.engine.inbox import unavailable
 from pombo.models import Problem
 from pombo.rules.refusal import Refusal
 
-_MAX_HELD_BYTES = 64 * 1024 * 1024
-_MAX_SMALL_BYTES = 64 * 1024
+_MAX_ERROR_CHARACTERS = 500
 _JSON = (b"content-type", b"application/json")
 _PROBLEM = (b"content-type", b"application/problem+json")
 _encode = msgspec.json.Encoder().encode
-
-
-class Memory:
-    """The bytes of request bodies that the process holds, from reading them until answering."""
-
-    def __init__(self) -> None:
-        self.held = 0
-
-    def hold(self, size: int) -> None:
-        # The last quarter is kept for small requests, so that large ones cannot shut them out.
-        limit = _MAX_HELD_BYTES if size <= _MAX_SMALL_BYTES else _MAX_HELD_BYTES * 3 // 4
-        if self.held + size > limit:
-            raise unavailable("This node is holding as many requests as it can.")
-        self.held += size
 
 
 def bearer(headers: dict[bytes, bytes]) -> bytes:
@@ -41,17 +25,10 @@ def bearer(headers: dict[bytes, bytes]) -> bytes:
     return key.strip() if scheme.lower() == b"bearer" else b""
 
 
-def body_size(headers: dict[bytes, bytes], max_bytes: int) -> int:
-    """The most that a body can turn out to be. One announced as too large is never read."""
-    if b"transfer-encoding" in headers:
-        return max_bytes
-    size = int(headers.get(b"content-length", 0))
-    if size > max_bytes:
+async def read_body(receive: Receive, headers: dict[bytes, bytes], max_bytes: int) -> bytes:
+    """A body that is announced as too large is never read."""
+    if int(headers.get(b"content-length", 0)) > max_bytes:
         raise _too_large(max_bytes)
-    return size
-
-
-async def read_body(receive: Receive, max_bytes: int) -> bytes:
     chunks, size = [], 0
     while True:
         message = await receive()
@@ -78,7 +55,7 @@ def decode_body(body: bytes | msgspec.Raw, kind: Any) -> Any:
     try:
         return _decoder(kind)(body or b"{}")
     except msgspec.ValidationError as error:
-        raise Refusal.of_input(error) from None
+        detail = Refusal.of_input(error).detail[:_MAX_ERROR_CHARACTERS]  # It may quote the input.
     except msgspec.DecodeError as error:
         detail = f"The body is not valid JSON (no NaN, lone surrogates or BOM): {error}."
     except UnicodeDecodeError:

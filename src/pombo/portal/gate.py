@@ -17,6 +17,7 @@ from pombo.store import Unavailable
 
 _MAX_FORM_BYTES = 512 * 1024
 _MAX_OPEN_FORM_BYTES = 8 * 1024  # From someone who has not signed in.
+_MAX_FORM_FIELDS = 5000  # Room for a checkbox for every event type.
 _FORM_S = 30
 _CSP = (
     "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
@@ -85,6 +86,8 @@ async def _read_form(request: Request, max_bytes: int) -> QueryParams:
                     raise Refusal("too_large", "The form is too large.")
     except (TimeoutError, ClientDisconnect):
         raise Refusal("invalid_request", "The form did not arrive whole.") from None
+    if body.count(b"&") >= _MAX_FORM_FIELDS:
+        raise Refusal("too_large", "The form is too large.")
     return QueryParams(bytes(body))
 
 

@@ -1,10 +1,12 @@
 """The one way Pombo says no: a stable code, and a sentence that names the fix."""
 
 STATUS = {
+    "malformed_request": 400,
     "unauthorized": 401,
     "forbidden": 403,
     "not_found": 404,
     "method_not_allowed": 405,
+    "request_timeout": 408,
     "body_expired": 409,
     "endpoint_changed": 409,
     "endpoint_limit": 409,
@@ -16,6 +18,8 @@ STATUS = {
     "not_resendable": 409,
     "test_required": 409,
     "too_large": 413,
+    "url_too_long": 414,
+    "unsupported_encoding": 415,
     "insecure_url": 422,
     "invalid_request": 422,
     "invalid_url": 422,
@@ -23,6 +27,7 @@ STATUS = {
     "unsafe_address": 422,
     "backlog_limit": 429,
     "rate_limited": 429,
+    "headers_too_large": 431,
     "internal_error": 500,
     "account_set_aside": 503,
     "unavailable": 503,

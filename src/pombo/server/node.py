@@ -7,6 +7,7 @@ from contextlib import AsyncExitStack, asynccontextmanager
 
 from pombo.config import Settings
 from pombo.engine import Engine
+from pombo.engine.flights import attempts_that_fit
 from pombo.engine.tallies import Row
 from pombo.engine.totals import Totals
 from pombo.server.front import Links, banner_links, create_front
@@ -40,7 +41,10 @@ async def running_node(
         if tally_rows:
             engine.tallies.share(tally_rows, number)
         engine.own(Totals(engine).run())
-        await stack.enter_async_context(serving(create_front(engine), listener))
+        # Clients get as many files as attempts do, so neither can leave the other without.
+        await stack.enter_async_context(
+            serving(create_front(engine), listener, max_connections=attempts_that_fit())
+        )
         settle_memory()
         try:
             yield await banner_links(engine, local_url(listener))
