@@ -42,6 +42,8 @@ def test_an_endpoint_goes_through_its_life(run, account, receiver):
     assert run("endpoints", "secret", *it).stdout == rotated != f"{made['secret']}\n"
     receiver.respond(500)
     run("endpoints", "test", *it, exits=1)
+    receiver.answer = lambda request: None
+    assert "without answering" in run("endpoints", "test", *it, exits=1).stdout
     run("endpoints", "delete", *it, "--yes")
     assert run("endpoints", "list", account).stdout == "None.\n"
 
@@ -140,6 +142,18 @@ def test_tail_prints_each_attempt_once(service, pombo, account, endpoint):
             pombo.publish(account, name, 1)
             assert "delivered" in tail.expect(name)
         assert tail.output.count("first.event") == 1
+
+
+def test_a_cause_reaches_the_client_tail_and_the_log(service, pombo, account, endpoint, receiver):
+    sentence = "The server closed the connection without answering."
+    receiver.answer = lambda request: None
+    with Process("tail", account, "--data-dir", service.data_dir) as tail:
+        tail.expect("Following")
+        [delivery] = pombo.publish(account, "t", 1).deliveries
+        assert sentence in tail.expect(delivery.id)
+    attempt = pombo.get_delivery(account, delivery.id).attempts[0]
+    assert (attempt.cause, attempt.cause_code) == (sentence, "closed_without_answer")
+    assert sentence in service.process.expect(delivery.id)
 
 
 def test_a_policy_comes_from_the_server(run):

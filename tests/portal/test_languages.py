@@ -10,6 +10,8 @@ from jinja2 import nodes
 from pombo import models, portal
 from pombo.portal.languages import choose_locale
 from pombo.portal.rendering import environment
+from pombo.rules import causes
+from pombo.rules.outcome import Outcome
 from tests.portal.visitor import customer
 
 PACKAGE = Path(portal.__file__).parent
@@ -19,6 +21,7 @@ def test_the_catalogue_has_every_string_and_no_other():
     methods, options = [("**.html", "jinja2.ext:babel_extract")], {"**.html": {"silent": "false"}}
     found = extract_from_dir(PACKAGE / "templates", methods, options)
     used = {(text if isinstance(text, str) else text[0], context) for *_, text, _, context in found}
+    used |= {(sentence, None) for sentence in causes.SENTENCES.values()}
     with (PACKAGE / "locales/pt-BR.po").open("rb") as source:
         messages = [message for message in read_po(source) if message.id]
     assert {(m.id[0] if m.pluralizable else m.id, m.context) for m in messages} == used
@@ -26,6 +29,7 @@ def test_the_catalogue_has_every_string_and_no_other():
         pair = (message.id, message.string)
         for english, translated in zip(*pair, strict=True) if message.pluralizable else [pair]:
             assert translated and not message.fuzzy
+            assert re.findall("{.*?}", english) == re.findall("{.*?}", translated)
             assert set(re.findall(r"%\(\w+\)s", english)) == set(
                 re.findall(r"%\(\w+\)s|%", translated)
             )
@@ -65,6 +69,16 @@ def test_every_code_has_words_and_states_have_their_agreed_labels():
 )
 def test_the_browsers_best_language_is_chosen(header, locale):
     assert choose_locale([None, "xx"], header) == locale
+
+
+async def test_a_cause_is_in_the_readers_language_and_its_detail_stays_text(world):
+    await world.account()
+    await world.endpoint()
+    world.sender.script(Outcome(error="connection_error", cause="proxy_refused <b>{0}%s"))
+    page = f"deliveries/{(await world.deliver())['id']}"
+    visitor = await customer(world, locale="pt-BR")
+    assert "O proxy do remetente respondeu &lt;b&gt;{0}%s." in await visitor.text(page)
+    assert "proxy answered &lt;b&gt;{0}%s." in await visitor.text(page, lang="en")
 
 
 async def test_the_link_beats_the_browser_and_the_switch_beats_both(world):

@@ -27,6 +27,7 @@ ATTEMPT_COLUMNS = [
     "duration_ms",
     "status_code",
     "error",
+    "cause",
     "response_excerpt",
 ]
 

@@ -133,9 +133,10 @@ def _register(pombo: Pombo, account: str, url: str, secret: str | None) -> tuple
 def _activate(pombo: Pombo, account: str, endpoint_id: str) -> None:
     test = pombo.test_endpoint(account, endpoint_id)
     if test.state != "delivered":
-        causes = [attempt.error or f"status {attempt.status_code}" for attempt in test.attempts]
+        results = [attempt.error or f"status {attempt.status_code}" for attempt in test.attempts]
+        sentences = "".join(f"{attempt.cause} " for attempt in test.attempts if attempt.cause)
         raise click.ClickException(
-            f"The server's test of {endpoint_id} failed: {', '.join(causes) or test.reason}. "
-            "Check that the server can reach this listener."
+            f"The server's test of {endpoint_id} failed: {', '.join(results) or test.reason}. "
+            f"{sentences}Check that the server can reach this listener."
         )
     pombo.activate_endpoint(account, endpoint_id)

@@ -82,4 +82,5 @@ def _describe(recent: RecentAttempt) -> str:
     ]
     if delivery.state == "pending" and delivery.next_attempt_at:
         parts.append(f"next at {cell(delivery.next_attempt_at)}")
-    return "  ".join([*parts, delivery.reason or ""]).rstrip()
+    parts += [cell(text) for text in (delivery.reason, attempt.cause) if text]
+    return "  ".join(parts)

@@ -7,7 +7,7 @@ the rest, and many processes import a client that they never use.
 import time
 from abc import abstractmethod
 from collections.abc import AsyncIterator, Iterator
-from typing import Any, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from pombo.client.accounts import AccountCalls
 from pombo.client.endpoints import EndpointCalls
@@ -15,7 +15,21 @@ from pombo.client.events import EventCalls
 from pombo.client.request import Pages, Request
 from pombo.client.service import ServiceCalls
 
+if TYPE_CHECKING:
+    import ssl
+
 T = TypeVar("T")
+
+
+def _tls_context(trust_env: bool) -> "ssl.SSLContext":
+    import ssl
+
+    import httpx
+
+    context = httpx.create_ssl_context(trust_env=trust_env)
+    # From Python 3.13 the default refuses an authority made by a plain `openssl req -x509`.
+    context.verify_flags &= ~ssl.VERIFY_X509_STRICT
+    return context
 
 
 class Calls(AccountCalls, EndpointCalls, EventCalls, ServiceCalls):
@@ -31,6 +45,8 @@ class Calls(AccountCalls, EndpointCalls, EventCalls, ServiceCalls):
             raise ValueError("The API key is empty, or has a control character in it.")
         headers = {**options.pop("headers", {}), "Authorization": f"Bearer {api_key}".encode()}
         self._retries = retries
+        if options.get("verify", True) is True:
+            options["verify"] = _tls_context(options.get("trust_env", True))
         self._open({"base_url": url, "headers": headers, "timeout": timeout_s} | options)
 
     @abstractmethod

@@ -2,6 +2,7 @@
 
 import structlog
 
+from pombo.rules import causes
 from pombo.rules.book import Changes
 
 log = structlog.get_logger()
@@ -17,6 +18,7 @@ def log_changes(changes: Changes) -> None:
                 delivery=each.delivery.id,
                 attempt=each.attempt.number,
                 result=each.attempt.error or each.attempt.status_code,
+                cause=causes.read(each.attempt.cause)[0],
                 state=each.delivery.state,
                 reason=each.delivery.reason,
             )

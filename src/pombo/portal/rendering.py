@@ -18,6 +18,7 @@ from markupsafe import Markup
 from pombo import models
 from pombo.portal import charts, languages
 from pombo.portal.assets import STATIC
+from pombo.rules import causes
 from pombo.rules.times import parse_duration, to_datetime
 
 _HERE = Path(__file__).parent
@@ -40,7 +41,8 @@ def environment(tag: models.Locale) -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    env.install_gettext_translations(translations(tag), newstyle=True)  # type: ignore[attr-defined]
+    catalogue = translations(tag)
+    env.install_gettext_translations(catalogue, newstyle=True)  # type: ignore[attr-defined]
     version = sha256(b"".join(map(Path.read_bytes, sorted(STATIC.iterdir())))).hexdigest()[:8]
     env.globals.update(languages=languages.NAMES, bars=charts.bars, assets_version=version)
     env.filters.update(
@@ -48,6 +50,7 @@ def environment(tag: models.Locale) -> Environment:
         percent=partial(_percent, locale),
         duration=partial(_duration, locale),
         time=partial(_time, locale),
+        cause=partial(_cause, catalogue),
         datetime=to_datetime,
         json=_json,
     )
@@ -62,6 +65,13 @@ def translations(tag: models.Locale) -> NullTranslations:
     with (_HERE / "locales" / f"{tag}.po").open("rb") as source:
         mofile.write_mo(compiled, pofile.read_po(source))
     return Translations(BytesIO(compiled.getvalue()))
+
+
+def _cause(catalogue: NullTranslations, attempt: models.Attempt) -> str | None:
+    sentence = causes.SENTENCES.get(attempt.cause_code or "")
+    if sentence is None:
+        return attempt.cause
+    return catalogue.gettext(sentence).format(detail=attempt.cause_detail)
 
 
 def _percent(locale: Locale, part: int, whole: int) -> str:
