@@ -4,6 +4,7 @@ import sys
 from pombo.engine import overview
 from pombo.engine.paging import Paging
 from pombo.engine.totals import Totals
+from pombo.rules.outcome import Outcome
 from pombo.rules.times import MINUTE
 from tests.portal.scene import stage
 from tests.portal.visitor import Visitor, operator
@@ -76,6 +77,15 @@ async def test_events_are_looked_up_and_outbox_rows_discarded(world):
     assert "could not be published" in await console.text()
     assert "No such account" in await console.text("outbox")
     assert "No rows have been set aside" in (await console.post("outbox", id="99")).text
+
+
+async def test_an_event_shows_why_its_latest_attempt_failed(world):
+    await world.account()
+    await world.endpoint()
+    world.sender.script(Outcome(error="tls_error", cause="certificate_expired"))
+    delivery, console = await world.deliver(), await operator(world)
+    assert "has expired" in await console.text("events", id=delivery["event_id"])
+    assert "expirou" in await console.text("events", id=delivery["event_id"], lang="pt-BR")
 
 
 def test_a_node_loads_no_templating_until_a_page_is_opened():

@@ -7,6 +7,7 @@ import ssl
 import struct
 import time
 from datetime import UTC, datetime
+from pathlib import Path
 from typing import get_args
 
 import pytest
@@ -187,6 +188,11 @@ async def test_an_unsafe_address_is_described_but_not_given_away(make_sender, re
 def test_every_kind_of_unsafe_address_has_a_sentence():
     kinds = set(get_args(Verdict)) - {"public"}
     assert {f"unsafe_{kind}" for kind in kinds} <= causes.SENTENCES.keys()
+
+
+def test_the_docs_list_every_cause():
+    page = (Path(__file__).parents[2] / "docs/failed-attempts.md").read_text()
+    assert [code for code in causes.SENTENCES if f"`{code}`" not in page] == []
 
 
 async def test_a_request_counts_as_sent_even_if_its_repeat_cannot_connect(sender, resolver, listen):

@@ -107,6 +107,7 @@ async def test_tls_1_2_and_a_name_with_a_final_dot_work(sender, resolver, listen
     assert result(await sender.send(request_to(receiver.url(host="h.test.")))) == (200, None)
 
 
+@pytest.mark.slow
 async def test_an_authority_made_by_plain_openssl_is_trusted(make_sender, listen, tmp_path):
     ca_file, context = openssl.plain_authority(tmp_path)
     receiver = await listen(context)

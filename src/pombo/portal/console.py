@@ -75,13 +75,17 @@ async def open_portal(visit: Visit) -> Response:
 @pages.add("GET", "/console/events")
 async def find_event(visit: Visit) -> Response:
     account_id = event = None
+    failures = []
     if event_id := visit.query.get("id", "").strip().lower():
         try:
             account_id = await overview.account_of_event(visit.engine, event_id)
             event = await history.get_event(visit.engine, account_id, event_id)
+            failing = [d for d in event.deliveries if d.attempt_count and d.state != "delivered"]
+            for delivery in failing[:_PAGE]:
+                failures.append(await history.get_delivery(visit.engine, account_id, delivery.id))
         except Refusal:
             return visit.render("console/event", 404, event=None)
-    return visit.render("console/event", account_id=account_id, event=event)
+    return visit.render("console/event", account_id=account_id, event=event, failures=failures)
 
 
 @pages.add("GET POST", "/console/outbox")
