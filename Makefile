@@ -1,15 +1,19 @@
 PYTHON ?= python3
-BIN := .venv/bin
-ENV := .venv/.installed
+VENV ?= .venv
+BIN := $(VENV)/bin
+ENV := $(VENV)/.installed
+NEWEST := .venv-newest
+# Each file stays in one process, so that its tests share the servers that its fixtures start.
+PYTEST := $(BIN)/pytest --numprocesses auto --dist loadfile
 
-.PHONY: help run demo test faults lint format check-wheel bench
+.PHONY: help run demo check test test-newest faults lint format check-wheel bench
 
 help: ## List the targets
 	@awk -F':.*## ' '/^[a-z-]+:.*## / { printf "  make %-12s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
 
 $(ENV): pyproject.toml requirements-dev.txt
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Pombo needs Python 3.11 or later: make PYTHON=python3.11")'
-	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
+	test -x $(BIN)/pip || $(PYTHON) -m venv $(VENV)
 	$(BIN)/pip install --quiet --disable-pip-version-check -r requirements-dev.txt -e .
 	@touch $@
 
@@ -19,9 +23,19 @@ run: $(ENV) ## Start the service on SQLite, in development mode
 demo: $(ENV) ## Watch a throwaway service deliver and retry
 	$(BIN)/pombo demo $(ARGS)
 
-test: $(ENV) ## Run the tests; ARGS goes to pytest
+check: lint ## Run the linters and the quick tests, which need nothing but Python
+	$(PYTEST) -m "not slow" $(ARGS)
+
+test: $(ENV) ## Run all the tests, in parallel; ARGS goes to pytest
 	@sh .ci/system-packages
-	$(BIN)/pytest $(ARGS)
+	$(PYTEST) $(ARGS)
+
+$(NEWEST)/python: .ci/newest_python.py | $(ENV)
+	rm -rf $(NEWEST)
+	$(BIN)/python .ci/newest_python.py $@
+
+test-newest: $(NEWEST)/python ## Run all the tests on the newest Python, which it downloads
+	$(MAKE) test VENV=$(NEWEST)/venv PYTHON=$(NEWEST)/python/bin/python
 
 faults: $(ENV) ## Break real processes under load; ARGS names the faults, by default all
 	@sh .ci/system-packages

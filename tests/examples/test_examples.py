@@ -1,3 +1,4 @@
+import fcntl
 import json
 import os
 import re
@@ -39,10 +40,12 @@ def npm(folder, *arguments, env=None):
 
 def install(folder):
     lock, installed = folder / "package-lock.json", folder / "node_modules/.package-lock.json"
-    if lock.exists() and not (
-        installed.exists() and installed.stat().st_mtime >= lock.stat().st_mtime
-    ):
-        npm(folder, "ci", "--prefer-offline", "--no-audit", "--ignore-scripts")
+    if not lock.exists():
+        return
+    with lock.open() as file:
+        fcntl.flock(file, fcntl.LOCK_EX)  # Tests that run in parallel share the folder.
+        if not (installed.exists() and installed.stat().st_mtime >= lock.stat().st_mtime):
+            npm(folder, "ci", "--prefer-offline", "--no-audit", "--ignore-scripts")
 
 
 @contextmanager
