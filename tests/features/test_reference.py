@@ -27,6 +27,15 @@ async def test_the_document_is_valid_and_has_every_route(anonymous):
     assert all(map(str.isalpha, document["components"]["schemas"]))
 
 
+async def test_generated_clients_are_told_to_omit_what_is_unset_and_may_still_send_null(anonymous):
+    shapes = (await anonymous.get("/openapi.json")).json()["components"]["schemas"]
+    for shape in shapes.values():
+        omitted = {name for name, field in shape["properties"].items() if field.get("x-omitempty")}
+        assert omitted == shape["properties"].keys() - set(shape.get("required", ()))
+    for name in ("event_types", "filter", "signature"):
+        assert {"type": "null"} in shapes["EndpointChange"]["properties"][name]["anyOf"]
+
+
 async def test_the_document_uses_the_whole_glossary_and_only_portable_patterns(anonymous):
     text = (await anonymous.get("/openapi.json")).text
     assert [field for field, words in FIELDS.items() if words not in text] == []

@@ -59,7 +59,7 @@ def document(groups: Sequence[Routes]) -> Json:
         "security": [{"key": []}],
         "paths": paths | _probes(),
         "components": {
-            "schemas": {name: _explained(name, components[name]) for name in sorted(components)},
+            "schemas": {name: _for_clients(name, components[name]) for name in sorted(components)},
             "securitySchemes": {"key": {"type": "http", "scheme": "bearer"}},
         },
     }
@@ -71,8 +71,12 @@ def _tidy(schemas: object) -> Any:
     return json.loads(text.replace(r"$(?!\\n)", "$"))
 
 
-def _explained(shape: str, schema: Json) -> Json:
+def _for_clients(shape: str, schema: Json) -> Json:
+    """Explain a shape's fields, and say them in the way that client generators read rightly."""
     for name, field in schema["properties"].items():
+        if name not in schema.get("required", ()):
+            # Without this, oapi-codegen sends null for an unset field that may be null.
+            field["x-omitempty"] = True
         # Defaults go in words, because client generators take a field with one to be required.
         default = field.pop("default", None)
         usual = "" if default in (None, "", {}) else f" Default: `{json.dumps(default)}`."
