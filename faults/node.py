@@ -9,10 +9,15 @@ from tests.support.service import API_KEY, SECRET_KEY, Process, Service
 
 
 class Node:
-    def __init__(self, ledger, database=None, data_dir=None):
+    def __init__(self, ledger, database=None, data_dir=None, **options):
         keys = {"POMBO_API_KEY": API_KEY, "POMBO_SECRET_KEY": SECRET_KEY}
         self.service = Service(
-            "--dev", config=workload.CONFIG, database=database, data_dir=data_dir, env=keys
+            "--dev",
+            config=workload.CONFIG,
+            database=database,
+            data_dir=data_dir,
+            env=keys,
+            **options,
         )
         self.port = None  # While it is down.
         self.shunned_until = 0

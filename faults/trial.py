@@ -32,8 +32,8 @@ class Trial(AsyncExitStack):
         self.nodes = []
         self.load = Load(self.ledger, self.nodes, seed)
 
-    def add_node(self, database=None, data_dir=None):
-        self.nodes.append(node := Node(self.ledger, database, data_dir))
+    def add_node(self, database=None, data_dir=None, **options):
+        self.nodes.append(node := Node(self.ledger, database, data_dir, **options))
         self.callback(node.service.close)
         return node
 

@@ -4,7 +4,7 @@ from functools import partial
 
 import uvloop
 
-from faults.scenarios import database, machine, outbox, processes
+from faults.scenarios import clients, database, machine, outbox, processes
 from faults.scenarios.stores import on_postgres, on_sqlite
 from faults.trial import Trial
 
@@ -19,6 +19,7 @@ FAULTS = {
     "failover": database.failover,
     "disk-full": machine.disk_full,
     "clock-off": machine.clock_off,
+    "bad-clients": clients.bad_clients,
     "overload-sqlite": partial(machine.overload, on=on_sqlite),
     "overload-postgres": partial(machine.overload, on=partial(on_postgres, nodes=1)),
     "outbox-flood": outbox.flood,
