@@ -22,6 +22,13 @@ _PENDING = 1_000_000
 _WITH_BODIES = 500_000  # The oldest of the history, which retention reaches during the runs.
 _SPACING_US = 200  # So 5,000 events fall due for deletion each second.
 
+# The columns that a benchmark fills by hand. The others keep their defaults.
+DELIVERIES = """deliveries (event_id, ordinal, endpoint_id, event_type, trigger, size, generation,
+    published_at, created_at, state, reason, due_at, deadline, first_attempt_at, attempt_count,
+    slots_used, interruptions)"""
+ATTEMPTS = """attempts (event_id, ordinal, number, account, recorded_at, started_at, duration_us,
+    status_code)"""
+
 
 @asynccontextmanager
 async def opened(system):
@@ -68,11 +75,11 @@ async def _fill(system, now):
         for rows, state in ((history, "delivered"), (pending, "pending")):
             await run(f"""{rows} INSERT INTO events SELECT
                 event, owner, 'bench.event', 'production', 'none', at, at, NULL, NULL FROM made""")
-            await run(f"""{rows} INSERT INTO deliveries SELECT event, 0, endpoint, 'bench.event',
-                'event', {len(KIB)}, 1, at, at, '{state}', NULL, {due_at}, {due_at + HOUR}, at,
-                1, 0, 0 FROM made""")
-            await run(f"""{rows} INSERT INTO attempts SELECT event, 0, 1, owner, at, at, 900,
-                {200 if state == "delivered" else 500}, NULL, NULL, NULL FROM made""")
+            await run(f"""{rows} INSERT INTO {DELIVERIES} SELECT event, 0, endpoint,
+                'bench.event', 'event', {len(KIB)}, 1, at, at, '{state}', NULL, {due_at},
+                {due_at + HOUR}, at, 1, 0, 0 FROM made""")
+            await run(f"""{rows} INSERT INTO {ATTEMPTS} SELECT event, 0, 1, owner, at, at, 900,
+                {200 if state == "delivered" else 500} FROM made""")
         for rows in (_rows(0, _WITH_BODIES, history_began), pending):
             await run(f"{rows} INSERT INTO bodies SELECT event, at, {body} FROM made")
         await run(f"""UPDATE accounts SET backlog = {_PENDING // ACCOUNTS}, wake_at = {due_at},

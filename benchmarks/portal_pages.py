@@ -14,6 +14,7 @@ import sys
 import time
 from contextlib import ExitStack
 
+from benchmarks.at_scale import ATTEMPTS, DELIVERIES
 from pombo.config import Settings
 from pombo.engine import startup
 from pombo.rules.times import DAY, HOUR, MINUTE, to_datetime
@@ -46,11 +47,11 @@ async def _fill(settings, endpoint_id, count, now):
         f"""{made} INSERT INTO events
             SELECT event, {owner}, type, 'production', 'none', at, at, NULL, NULL FROM made""",
         f"{made} INSERT INTO bodies SELECT event, at, {body} FROM made",
-        f"""{made} INSERT INTO deliveries SELECT event, 0, '{endpoint_id}', type, 'event',
+        f"""{made} INSERT INTO {DELIVERIES} SELECT event, 0, '{endpoint_id}', type, 'event',
             {len(_BODY)}, 1, at, at, CASE WHEN lost THEN 'failed' ELSE 'delivered' END,
             CASE WHEN lost THEN 'rejected' END, at, at + {DAY}, at, 1, 0, 0 FROM made""",
-        f"""{made} INSERT INTO attempts SELECT event, 0, 1, {owner}, at, at, 90000,
-            CASE WHEN lost THEN 404 ELSE 200 END, NULL, NULL, NULL FROM made""",
+        f"""{made} INSERT INTO {ATTEMPTS} SELECT event, 0, 1, {owner}, at, at, 90000,
+            CASE WHEN lost THEN 404 ELSE 200 END FROM made""",
         f"""{_numbers(24)} INSERT INTO hours SELECT
             '{endpoint_id}', {now - now % HOUR} - (n + 1) * {HOUR}, 8000, 160 FROM numbers""",
         f"""{_numbers(_ACCOUNTS)} INSERT INTO accounts (id, name, policy, envelope, created_at)

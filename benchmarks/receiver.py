@@ -34,6 +34,10 @@ http {
         location /read/ { echo_read_request_body; echo ok; }
         location /close/ { keepalive_timeout 0; return 200 ok; }
         location /slow/ { echo_sleep 1; echo ok; }
+        location /outage/ {
+            if (-f SCRATCH/outage) { access_log off; return 503; }
+            return 200 ok;
+        }
         location /hang/ { access_log off; echo_sleep 15; echo late; }
     }
 }
@@ -57,6 +61,14 @@ class Receiver:
 
     def url(self, kind="ok", number=0, host="127.0.0.1"):
         return f"https://{host}:{self.port}/{kind}/{number}"
+
+    @contextmanager
+    def outage(self):
+        """Meanwhile the URLs of the kind `outage` answer 503, and record no arrival."""
+        marker = Path(self._log.name).with_name("outage")
+        marker.touch()
+        yield
+        marker.unlink()
 
     def new_lines(self):
         *lines, self._partial = (self._partial + self._log.read()).split(b"\n")
@@ -83,7 +95,7 @@ class Receiver:
 def receiving(certificates, scratch):
     port, home = free_port(), Path(scratch)
     config = _CONFIG.replace("PORT", str(port)).replace("CERTIFICATES", str(certificates.resolve()))
-    (home / "nginx.conf").write_text(config)
+    (home / "nginx.conf").write_text(config.replace("SCRATCH", str(home)))
     (home / "arrivals.log").touch()
     command = ["nginx", "-p", home, "-c", "nginx.conf", "-e", "error.log"]
     with subprocess.Popen(command) as nginx, (home / "arrivals.log").open("rb") as log:

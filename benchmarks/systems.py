@@ -24,8 +24,8 @@ POMBOS = ("sqlite", "postgres", "postgres-2")  # The last runs with `--workers 2
 _LOG_FILES = 48  # Of 16 MB each.
 
 # Every safety and durability default stays on. The receiver's range and authority are let in.
+# Accounts have the default policy, except in the workloads that are about these two.
 _CONFIG = """
-default_policy = "lifted"
 [network]
 allow = ["127.0.0.0/8", "::1"]
 ca_file = "{ca}"

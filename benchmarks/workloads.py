@@ -18,6 +18,8 @@ ACCOUNTS = 1000
 KIB = data_of(1024)
 _WARM_UP_S = 2
 _REOPEN_S = 0.1
+# The default policy, as it is after a night's outage has used up the early retries.
+_HOURS_AWAY = '[policies.hours-away]\nextends = "standard"\nschedule = ["5h", "10h"]\n'
 
 WORKLOADS = {}
 
@@ -82,14 +84,14 @@ async def _five_each(system, receiver, policy):
 
 @rate_workload("fan-out", peers=True)
 def fan_out(system, receiver):
-    """Each event goes to 5 endpoints; deliveries a second"""
-    return _five_each(system, receiver, None)
+    """Each event goes to 5 endpoints, through the 2 slots of `strict`; deliveries a second"""
+    return _five_each(system, receiver, "lifted")
 
 
 @rate_workload("fan-out-wide", peers=True)
 def fan_out_wide(system, receiver):
-    """The same with slots for all 5 at once, as the peers always have"""
-    return _five_each(system, receiver, "wide")
+    """The same with slots for all 5 at once, as the default policy and the peers have"""
+    return _five_each(system, receiver, None)
 
 
 @workload("latency", peers=True)
@@ -132,7 +134,7 @@ async def _beside_trouble(system, receiver, seconds, policy):
 @workload("isolation", peers=True, alone=True)
 def isolation(system, receiver, seconds):
     """Healthy accounts, while 500 others hang and one floods at half of capacity"""
-    return _beside_trouble(system, receiver, seconds, None)
+    return _beside_trouble(system, receiver, seconds, "lifted")
 
 
 @workload("isolation-simple", alone=True)
@@ -145,7 +147,7 @@ def isolation_simple(system, receiver, seconds):
 async def slow_hosts(system, receiver, seconds):
     """5,000 endpoints on distinct host names that take 1 s each; the limits allow 5,000 a second"""
     accounts = await system.add_accounts(
-        5000, lambda n: [receiver.url("slow", n, f"h{n}.bench.localhost")]
+        5000, lambda n: [receiver.url("slow", n, f"h{n}.bench.localhost")], "lifted"
     )
     requests = events(system, accounts)
 
@@ -184,7 +186,7 @@ async def one_endpoint(system, receiver, seconds):
 @workload("one-slot", alone=True)
 async def one_slot(system, receiver, seconds):
     """One endpoint at concurrency 1, while its account publishes flat out"""
-    requests = events(system, await system.add_accounts(1, lambda n: [receiver.url()]))
+    requests = events(system, await system.add_accounts(1, lambda n: [receiver.url()], "lifted"))
     yield
     receiver.new_lines()
     answers = await drive(system.url, cycle(requests), seconds=seconds)
@@ -194,6 +196,28 @@ async def one_slot(system, receiver, seconds):
         "published_per_s": len(answers.accepted) / seconds,
         "per_s_during": during / seconds,
         "per_s_after": len(receiver.new_lines()) / (seconds / 2),
+    }
+
+
+@workload("catch-up", alone=True, config=_HOURS_AWAY)
+async def catch_up(system, receiver, seconds):
+    """10,000 events wait with their next retry hours away, and the receiver returns"""
+    [account] = await system.add_accounts(1, lambda _: [receiver.url("outage")], "hours-away")
+    http, count = system.service.http, 10_000
+    with receiver.outage():
+        answers = await drive(system.url, [system.batch([account] * 500, KIB)] * (count // 500))
+        while http.get(f"/v1/accounts/{account}").json()["usage"]["attempts_today"] < count:
+            await asyncio.sleep(0.2)
+        await asyncio.sleep(1)  # For the last of those attempts to end.
+    returned = time.time()
+    yield
+    published = [each for _, body in answers.accepted for each in system.event_ids(body)]
+    arrived = await receiver.collect(published, patience_s=90)  # Probes are a minute apart.
+    first, last = min(arrived.values()), max(arrived.values())
+    yield {
+        "first_success_s": first - returned,
+        "first_to_last_s": last - first,
+        "missing": count - len(arrived),
     }
 
 

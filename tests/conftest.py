@@ -1,6 +1,9 @@
 """`world` runs a test once on each database. A module overrides `world_options` to configure it.
 
 `@pytest.mark.parametrize("database", ["sqlite"], indirect=True)` keeps a test to one database.
+
+An account in `world` that names no policy has `strict`, whose challenge, pauses and small limits
+let a short test reach most rules. `world.account(policy="standard")` gives the product's default.
 """
 
 import pytest
@@ -23,6 +26,7 @@ def world_options():
 
 @pytest.fixture
 async def world(tmp_path, database, world_options):
-    async with World(tmp_path, database, **world_options) as world:
+    options = {"default_policy": "strict"} | world_options
+    async with World(tmp_path, database, **options) as world:
         yield world
         await world.check()

@@ -6,6 +6,30 @@ from pombo.rules.times import HOUR
 from pombo.store import StoreError
 from tests.support.world import HOLD, START, URL, A, path_of, refusal, stamp
 
+STANDARD = {
+    "name": "standard",
+    "schedule": ["5s", "1m", "5m", "30m", "2h", "5h", "10h", "14h", "20h", "24h"],
+    "schedule_from": "previous_attempt",
+    "window": "4d",
+    "jitter": 0.1,
+    "timeout": "15s",
+    "max_response_bytes": 8192,
+    "oversized_response": "ignore",
+    "on_unsafe_address": "retry",
+    "on_edit": "keep",
+    "disable_after": "5d",
+    "catch_up": True,
+    "challenge": False,
+    "envelope": "data",
+    "endpoint_concurrency": 16,
+    "account_concurrency": 64,
+    "daily_attempts": None,
+    "max_backlog": 1_000_000,
+    "max_endpoints": 50,
+    "resends_per_minute": 60,
+    "responses": {"410": "disable"},
+}
+
 
 @pytest.fixture
 async def endpoint(world):
@@ -48,7 +72,12 @@ async def test_the_start_is_stopped_by_a_missing_policy_or_a_wrong_key(world):
 
 
 async def test_the_built_in_policies_have_their_stated_numbers(world):
+    assert await world.get("/v1/policies/standard") == STANDARD
     table = {
+        "on_unsafe_address": ("pause", "pause"),
+        "on_edit": ("cancel", "cancel"),
+        "disable_after": (None, None),
+        "catch_up": (False, False),
         "schedule": (["1m", "5m", "30m", "2h", "6h", "23h"], ["1m", "5m", "30m", "2h"]),
         "window": ("24h", "24h"),
         "jitter": (0.1, 0),

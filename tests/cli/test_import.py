@@ -98,3 +98,13 @@ def test_a_wrong_key_stops_the_import_at_once(run, line):
     result = run("endpoints", "import", "-", "--api-key", "wrong", input=text, exits=1)
     assert "Stopped in lines 1 to 2" in result.stderr
     assert result.stderr.count("unauthorized") == 1
+
+
+def test_an_imported_receiver_is_not_challenged_unless_its_line_says_so(run, pombo, account, line):
+    lines = [line("old", policy="strict"), line("new", challenge=True)]
+    run("endpoints", "import", "-", input="\n".join(lines))
+    tests = {
+        each.external_id: pombo.test_endpoint(each.account, each.id)
+        for each in pombo.list_endpoints(f"new-{account}")
+    }
+    assert (tests["old"].state, tests["new"].reason) == ("delivered", "challenge_mismatch")

@@ -52,7 +52,7 @@ async def test_a_customer_sets_up_and_repairs_an_endpoint(browser, database, loc
         return answer.json()
 
     with Service("--dev") as service:
-        service.http.put("/v1/accounts/acme", json={})
+        service.http.put("/v1/accounts/acme", json={"policy": "strict"})
         async with Receiver() as receiver:
             await enter(page, (await post("/portal-links"))["url"])
             await press("Add endpoint", "link")

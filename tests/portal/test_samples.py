@@ -15,7 +15,7 @@ from tests.support.service import Service
 @pytest.fixture
 def service():
     with Service("--dev") as service:
-        service.http.put("/v1/accounts/acme", json={})
+        service.http.put("/v1/accounts/acme", json={"policy": "strict"})
         yield service
 
 

@@ -73,7 +73,8 @@ async def test_sigterm_lets_an_attempt_finish_and_starts_no_other():
         writer.write(reply(201))
 
     async with Receiver() as receiver:
-        with Service("--dev") as service:
+        # The one slot of `strict` keeps the second event waiting.
+        with Service("--dev", config='default_policy = "strict"') as service:
             receiver.script(held)
             endpoint = add_endpoint(service, receiver.url())
             in_flight, _ = publish(service), publish(service)

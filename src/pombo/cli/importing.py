@@ -35,6 +35,7 @@ class EndpointLine(NewEndpoint, kw_only=True):
     account: AccountId
     external_id: Label
     verified: bool = True
+    challenge: bool = False  # Its receiver was written for a sender that had no challenge.
     state: Any = None  # Databases often export it in capitals.
     account_name: Label | UnsetType | None = UNSET
     policy: Label | UnsetType = UNSET

@@ -74,7 +74,7 @@ class Settings(Table):
     workers: Annotated[int, Meta(ge=1, le=256)] = 1
     api_key: KeyText | None = None
     secret_key: KeyText | None = None
-    default_policy: str = "strict"
+    default_policy: str = "standard"
     environments: Annotated[tuple[Label, ...], Meta(min_length=1)] = ("production", "sandbox")
     public_url: str | None = None
     network: Network = field(default_factory=Network)

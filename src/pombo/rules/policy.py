@@ -142,6 +142,11 @@ _NOTICES = {
 
 def resolve_policies(tables: Mapping[str, Mapping[str, Any]]) -> dict[str, Policy]:
     """The built-in policies and those the operator derived. A ValueError names the bad key."""
+    if "standard" in tables:
+        raise ValueError(
+            'policies.standard: it is built in; derive one with extends = "standard". If this '
+            "table is from Pombo 0.1, rename it own_standard, which is the name its accounts get"
+        )
     for name in BUILT_IN.keys() & tables.keys():
         raise ValueError(f'policies.{name}: it is built in; derive one with extends = "{name}"')
     sources = {**BUILT_IN, NOTICES_POLICY: _NOTICES, **tables}
