@@ -233,6 +233,7 @@ class Attempt(Struct):
     cause: str | None = None
     cause_code: str | None = None
     cause_detail: str | None = None
+    extra: bool = False
 
 
 class Delivery(Struct):

@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 DELIVERY_COLUMNS = ["id", "endpoint_id", "state", "reason", "attempt_count"]
 ATTEMPT_COLUMNS = [
     "number",
+    "extra",
     "started_at",
     "duration_ms",
     "status_code",

@@ -2,6 +2,7 @@
 
 from itertools import groupby, zip_longest
 
+from pombo.engine import rematching
 from pombo.engine.budget import Budget
 from pombo.engine.desk import Desk
 from pombo.rules import overdue
@@ -26,6 +27,10 @@ async def do_chores(desk: Desk, budget: Budget) -> None:
         await _rewrite_cut(tx, *_share_out(cut, rows))
     if expiring := [each for each in lanes if each[2].pending and each[2].expires_at <= tx.now]:
         await _expire(tx, *_share_out(expiring, rows))
+    if edited := [each for each in lanes if each[2].matched_until is not None]:
+        edited, limit = _share_out(edited, rows)
+        for book, endpoint_id, _ in edited:
+            await rematching.cancel_unwanted(tx, book, endpoint_id, limit)
 
 
 def _share_out(lanes: Lanes, rows: int) -> tuple[Lanes, int]:

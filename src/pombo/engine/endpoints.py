@@ -6,7 +6,7 @@ from msgspec import UNSET
 from msgspec.structs import asdict, replace
 
 from pombo import models
-from pombo.engine import Engine, views
+from pombo.engine import Engine, rematching, views
 from pombo.engine.intake import choose_environment
 from pombo.engine.paging import Paging, TimedPaging
 from pombo.rules import editing, states
@@ -93,20 +93,25 @@ async def list_all_endpoints(
 async def change_endpoint(
     engine: Engine, account_id: str, endpoint_id: str, change: models.EndpointChange
 ) -> models.Endpoint:
-    async with engine.locked(account_id) as (_, book):
+    async with engine.locked(account_id) as (tx, book):
         before = book.endpoint(endpoint_id)
         endpoint = editing.change(book, before, _edited(engine, before, change))
+        await rematching.cancel_unwanted(tx, book, endpoint_id, rematching.PAGE_ROWS)
     return views.endpoint(book.account, endpoint)
 
 
 async def count_cancelled_by(
     engine: Engine, account_id: str, endpoint_id: str, change: models.EndpointChange
 ) -> int | None:
-    """How many pending deliveries a change would cancel; None for one that never cancels."""
+    """How many pending deliveries a change would cancel; None for one that costs nothing."""
     async with engine.reading(account_id) as (tx, account):
         before = await read_endpoint(engine, tx, account, endpoint_id)
-    cancels = editing.cancels(before, _edited(engine, before, change))
-    return account.ledger.lanes[endpoint_id].pending if cancels else None
+    after, lane = _edited(engine, before, change), account.ledger.lanes[endpoint_id]
+    if editing.ends_all_waiting(engine.settings.all_policies[account.policy], before, after):
+        return lane.pending
+    if not editing.narrows(before, after):
+        return None
+    return await rematching.count_unwanted(engine.store, after, lane) or None
 
 
 async def remove_endpoint(engine: Engine, account_id: str, endpoint_id: str) -> None:

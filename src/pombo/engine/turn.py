@@ -182,17 +182,20 @@ class Turn:
             for head in self._budget.shorten(book, dispatch.heads_to_read(book, self._room))
         }
         if heads:
-            by_due, by_age = [], []
+            by_due, by_age, pages = [], [], []
             for endpoint_id, head in heads.items():
                 queue = endpoint_id, head.lane.generation, head.limit
                 if head.endpoint.ordered:
-                    by_age.append((*queue, head.lane.cuts[-1].at if head.lane.cuts else 0))
+                    by_age.append((*queue, head.lane.last_cut_at))
                 else:
                     by_due.append(queue)
+                if head.page_after is not None:
+                    pages.append((*queue[:2], head.page_limit, head.page_after))
             found = await queues.read(desk.tx, queues.BY_DUE, by_due)
             found |= await queues.read(desk.tx, queues.BY_AGE_AFTER, by_age)
+            found_pages = await queues.read(desk.tx, queues.BY_AGE_AFTER, pages)
             for endpoint_id, head in heads.items():
-                head.rows = found[endpoint_id]
+                head.rows, head.page = found[endpoint_id], found_pages[endpoint_id]
         room, allowance = self._room, self._budget.starts
         try:
             for book in desk.books.values():

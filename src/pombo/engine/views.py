@@ -86,4 +86,5 @@ def attempt(record: Attempt, body_kept: bool) -> models.Attempt:
         record.error,
         (record.excerpt or b"").decode(errors="replace") if shown else None,
         *causes.read(record.cause),
+        record.extra is not None,
     )

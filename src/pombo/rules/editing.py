@@ -6,10 +6,11 @@ from msgspec import UNSET
 from msgspec.structs import replace
 
 from pombo.models import EndpointChange, EndpointState, NewEndpoint
-from pombo.rules import routing, states
+from pombo.rules import catch_up, routing, states
 from pombo.rules.book import Book
 from pombo.rules.ids import new_endpoint_id
-from pombo.rules.records import Credentials, Endpoint, Lane
+from pombo.rules.policy import Policy
+from pombo.rules.records import Credentials, Delivery, Endpoint, Lane
 from pombo.rules.refusal import Refusal
 from pombo.rules.urls import origin
 
@@ -71,10 +72,29 @@ def edited(endpoint: Endpoint, change: EndpointChange) -> Endpoint:
     )
 
 
-def cancels(before: Endpoint, after: Endpoint) -> bool:
+def _moves(before: Endpoint, after: Endpoint) -> bool:
+    return before.credentials.url != after.credentials.url
+
+
+def _reroutes(before: Endpoint, after: Endpoint) -> bool:
     """Whether an edit changes where events go, or which."""
-    moved = before.credentials.url != after.credentials.url
-    return moved or routing.subscription(before) != routing.subscription(after)
+    return _moves(before, after) or routing.subscription(before) != routing.subscription(after)
+
+
+def narrows(before: Endpoint, after: Endpoint) -> bool:
+    """Whether an event that matched before the edit might not match after it."""
+    types, paths = routing.subscription(before)
+    _, new_paths = routing.subscription(after)
+    return not (
+        all(routing.wants_type(after, pattern) for pattern in types)
+        and all(path in paths and paths[path] <= values for path, values in new_paths.items())
+    )
+
+
+def ends_all_waiting(policy: Policy, before: Endpoint, after: Endpoint) -> bool:
+    if policy.on_edit == "cancel":
+        return _reroutes(before, after)
+    return policy.challenge and _moves(before, after)  # Nothing may go to an untested URL.
 
 
 def change(book: Book, before: Endpoint, after: Endpoint) -> Endpoint:
@@ -83,17 +103,35 @@ def change(book: Book, before: Endpoint, after: Endpoint) -> Endpoint:
         lane.due_at = min(lane.due_at, book.now)
     if after.challenge and not before.challenge:
         after = replace(after, tested=False)  # A test passed without the challenge proves less.
-    if not cancels(before, after):
+    if not _reroutes(before, after):
         return book.put_endpoint(after)
-    if after.credentials.url != before.credentials.url:
-        lane.failures, lane.quick = 0, None
-        after = replace(after, broken=False)
+    if _moves(before, after):
+        lane.failures, lane.quick, lane.failing_days = 0, None, None
+        after = replace(after, broken=False, tested=False)
         book.log(after, "url_changed", after.origin)
     else:
         book.log(after, "subscription_changed")
-    states.cut(book, after, "endpoint_changed")
-    after = book.put_endpoint(after, changed_at=book.tick(), tested=False)
-    return states.enter(book, after, "awaiting_test") if book.policy.challenge else after
+
+    if ends_all_waiting(book.policy, before, after):
+        states.cut(book, after, "endpoint_changed")
+        after = book.put_endpoint(after, changed_at=book.tick(), tested=False)
+        return states.enter(book, after, "awaiting_test") if book.policy.challenge else after
+    if lane.backlog and narrows(before, after):
+        lane.matched_until = 0
+    if _moves(before, after):
+        lane.held_until = 0
+        for lease in lane.leases.values():
+            lease.url_changed, lease.extra = True, None
+        catch_up.follow_new_url(book, lane)
+    return book.put_endpoint(after, changed_at=book.tick())
+
+
+def cancel_unwanted(book: Book, delivery: Delivery) -> None:
+    """Stop a delivery whose event no longer matches. An attempt in flight may still deliver it."""
+    if delivery.state == "pending":
+        book.end_pending(delivery, "endpoint_changed")
+    else:
+        book.lanes[delivery.endpoint_id].leases[delivery.created_at].unwanted = True
 
 
 def remove(book: Book, endpoint: Endpoint) -> None:

@@ -37,6 +37,8 @@ def opens_at(book: Book, endpoint: Endpoint, lane: Lane) -> int | None:
     """From when the endpoint may start an attempt; None if it waits for more than time."""
     if endpoint.state != "active" or free_slots(book, endpoint, lane) <= 0:
         return None
+    if lane.matched_until is not None:
+        return None
     if quota_left(book, endpoint) <= 0:
         return next_midnight(book.now)
     return lane.held_until

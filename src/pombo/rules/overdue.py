@@ -1,6 +1,6 @@
 """What the passing of time alone does: leases run out, deadlines pass, and accounts wake."""
 
-from pombo.rules import limits, notices, results
+from pombo.rules import catch_up, limits, notices, results
 from pombo.rules.book import Book
 from pombo.rules.outcome import Outcome
 from pombo.rules.records import Delivery, Endpoint, Lane
@@ -25,8 +25,10 @@ def close(book: Book, leases_hold_until: int = 0) -> None:
         endpoint = book.endpoints.get(endpoint_id)
         for lease in lane.leases.values():
             chores_at = min(chores_at, max(lease.until, leases_hold_until))
-        if lane.cuts or lane.tests or lane.notice_owed:
+        if lane.cuts or lane.tests or lane.notice_owed or lane.matched_until is not None:
             chores_at = min(chores_at, _next_chore(book, endpoint, lane))
+        if lane.failures or lane.catch_up:
+            catch_up.keep_state(book, lane)
         if endpoint is None:
             if not (lane.leases or lane.cuts or lane.tests):
                 del book.lanes[endpoint_id]
@@ -41,13 +43,14 @@ def close(book: Book, leases_hold_until: int = 0) -> None:
             if endpoint.state == "active":
                 due_at = min(due_at, lane.due_at)
             if (opens_at := limits.opens_at(book, endpoint, lane)) is not None:
-                sends_at = min(sends_at, max(opens_at, lane.due_at, book.not_before))
+                next_at = min(lane.due_at, catch_up.next_extra_at(book, lane))
+                sends_at = min(sends_at, max(opens_at, next_at, book.not_before))
     book.account.due_at = None if due_at == NEVER else due_at
     book.account.wake_at = _wake_at(book, min(chores_at, sends_at))
 
 
 def _next_chore(book: Book, endpoint: Endpoint | None, lane: Lane) -> int:
-    if lane.cuts:
+    if lane.cuts or lane.matched_until is not None:
         return book.now
     if endpoint is None:
         return book.now if lane.tests else NEVER

@@ -6,6 +6,8 @@ its cursor in a list, and its version: a delivery made before `Endpoint.changed_
 earlier configuration.
 """
 
+from typing import Literal
+
 from msgspec import Struct, field
 
 from pombo.models import (
@@ -24,6 +26,9 @@ from pombo.rules.times import NEVER
 # Tests queue in a generation of their own, which no cut ends.
 TEST_GENERATION = 0
 
+# Why an attempt is made ahead of its delivery's schedule. `catch_up.py` explains both.
+ExtraKind = Literal["probe", "catch_up"]
+
 
 class Lease(Struct, array_like=True, gc=False):
     """An attempt in flight. Its result counts only while this lease is still there."""
@@ -33,6 +38,9 @@ class Lease(Struct, array_like=True, gc=False):
     until: int
     test: bool
     event_deleted: bool = False
+    extra: ExtraKind | None = None
+    url_changed: bool = False  # It is on its way to a URL that the endpoint no longer has.
+    unwanted: bool = False  # Its event no longer matches the endpoint's types and filter.
 
 
 class Cut(Struct, array_like=True, gc=False):
@@ -41,6 +49,26 @@ class Cut(Struct, array_like=True, gc=False):
     generation: int
     at: int
     reason: Reason
+
+
+class CatchUp(Struct, omit_defaults=True, gc=False):
+    """How far an endpoint's probes and catch-up have got. A place is a `created_at`."""
+
+    probes: int = 0  # In the present run of failures.
+    probe_at: int = 0  # When the next probe is due.
+    probed_until: int = 0  # The place of the last probe.
+    gone_round: bool = False  # The search for the next probe has gone back to the oldest.
+    refusing: bool = False  # The last failure showed that the receiver took nothing.
+
+    wanted: bool = False  # A catch-up is to begin at `begins_at`.
+    begins_at: int = 0
+    began_at: int = 0
+    allowance: int = 0  # The failures that it takes to stop the catch-up. Zero if none is running.
+    width: int = 0  # How many of its attempts may be in flight.
+    sent_until: int = 0  # The place that it has reached.
+    stopped: bool = False  # Failures stopped the last one before it reached the end.
+    resumed: bool = False  # It began in the middle of the queue, where the last one stopped.
+    url_changed_at: int = 0
 
 
 class Lane(Struct, omit_defaults=True):
@@ -61,6 +89,12 @@ class Lane(Struct, omit_defaults=True):
     succeeded: int = 0
     failed: int = 0
     notice_owed: bool = False
+    # When it began to fail daily, and the day of its last failure, counted from then.
+    failing_days: tuple[int, int] | None = None
+    catch_up: CatchUp | None = None
+    # After an edit, the deliveries created after this have yet to be matched against the new
+    # types and filter. Nothing is sent until they have been.
+    matched_until: int | None = None
 
     @property
     def backlog(self) -> int:
@@ -68,6 +102,11 @@ class Lane(Struct, omit_defaults=True):
         for lease in self.leases.values():
             total += not lease.test
         return total
+
+    @property
+    def last_cut_at(self) -> int:
+        """Every pending delivery of the present generation was created after this."""
+        return self.cuts[-1].at if self.cuts else 0
 
 
 class Ledger(Struct, omit_defaults=True):
@@ -170,6 +209,9 @@ class Delivery(Struct, gc=False):
     attempt_count: int = 0
     slots_used: int = 0
     interruptions: int = 0
+    failed_at: int = 0  # When its latest failed attempt was recorded.
+    not_before: int = 0  # What that attempt's `Retry-After` asked for.
+    extra_sends: int = 0  # Its failed extra attempts that the receiver may have processed.
 
     @property
     def id(self) -> str:
@@ -188,6 +230,12 @@ class Attempt(Struct, gc=False):
     error: AttemptError | None
     excerpt: bytes | None
     cause: str | None = None
+    # Set for an extra attempt. Of a delivery's `not_taken` ones, only the latest is kept.
+    extra: Literal["not_taken", "maybe_taken"] | None = None
+
+    @property
+    def ended_at(self) -> int:
+        return self.started_at + self.duration_us
 
     @property
     def succeeded(self) -> bool:

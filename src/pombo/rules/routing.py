@@ -56,7 +56,7 @@ def tidy_filter(paths: dict[str, list[Scalar]] | None) -> dict[str, list[Scalar]
     return paths or None
 
 
-def subscription(endpoint: Endpoint) -> object:
+def subscription(endpoint: Endpoint) -> tuple[set[str], dict[str, set[Any]]]:
     """Equal for two endpoints that take the same events, in whatever order they list them."""
     paths = {path: set(map(_identity, values)) for path, values in (endpoint.filter or {}).items()}
     return set(endpoint.event_types or ["*"]), paths

@@ -45,8 +45,7 @@ def next_attempt(
     if slot >= len(steps):
         return None
 
-    # The last moment to aim for, leaving time to get a slot before the deadline.
-    last = delivery.deadline - min(MINUTE, (delivery.deadline - first) // 20)
+    last = _last_chance(delivery)
     step, later_steps = steps[slot], steps[slot + 1 :]
     spread = int(step * policy.jitter)
     # Jitter must not cost an attempt, so it stays clear of the other slots and of the deadline.
@@ -62,3 +61,14 @@ def next_attempt(
         return NEVER, slot + 1
     low, high = (max(min(bound, last), ended_at) for bound in (low, high))
     return max(random.randint(low, high), retry_after or 0), slot + 1
+
+
+def after_extra_attempt(delivery: Delivery, retry_after: int | None) -> int:
+    """When the next scheduled attempt is due: as it was, unless the receiver asked for longer."""
+    return max(delivery.due_at, min(retry_after or 0, _last_chance(delivery)))
+
+
+def _last_chance(delivery: Delivery) -> int:
+    """The last moment to aim for, leaving time to get a free slot before the deadline."""
+    assert delivery.first_attempt_at is not None
+    return delivery.deadline - min(MINUTE, (delivery.deadline - delivery.first_attempt_at) // 20)

@@ -4,8 +4,9 @@ awaiting_test --activate, once tested--> active
 active        --pause, a `pause` response, an unsafe address--> paused
 paused        --activate--> active
 active/paused --a `disable` response--> disabled
+active        --failing daily for `disable_after`--> disabled
 disabled      --activate, once tested--> active
-any           --a new URL, types or filter, under a challenge--> awaiting_test
+any           --an edit that cancels or a new URL, under a challenge--> awaiting_test
 """
 
 from pombo.models import EndpointState, Reason, StateReason
@@ -29,6 +30,7 @@ def enter(
     endpoint = book.put_endpoint(
         endpoint, state=state, state_reason=reason, state_since=book.tick(), tested=False
     )
+    book.lanes[endpoint.id].failing_days = None
     if state in MISSED:
         cut(book, endpoint, MISSED[state])
     book.log(endpoint, state, reason)
@@ -46,6 +48,7 @@ def cut(book: Book, endpoint: Endpoint, reason: Reason) -> None:
         lane.cuts.append(Cut(lane.generation, book.tick(), reason))
     lane.generation += 1
     lane.pending = lane.held_until = 0
+    lane.catch_up = lane.matched_until = None
 
 
 def activate(book: Book, endpoint: Endpoint) -> Endpoint:

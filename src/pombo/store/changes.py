@@ -22,6 +22,10 @@ _HOURS = Write("hours", Hour.__struct_fields__)
 _LOG = Write("endpoint_log", LogEntry.__struct_fields__)
 _LEDGERS = Write("accounts", ("revision", "wake_at", "due_at", "backlog", "ledger"), ("key",))
 
+# Days of probing a receiver that is down would otherwise add a thousand attempts to one delivery.
+_DELETE_EARLIER_PROBES = """DELETE FROM attempts
+    WHERE event_id = $1 AND ordinal = $2 AND number < $3 AND extra = 'not_taken'"""
+
 _progress = attrgetter(*_PROGRESS.columns, *_PROGRESS.keys)
 _encode = msgspec.json.Encoder().encode
 
@@ -50,3 +54,9 @@ async def write(
     }
     if writes := {write: rows for write, rows in writes.items() if rows}:
         await tx.write_rows(writes)
+    await tx.execute_each(_DELETE_EARLIER_PROBES, _probes_not_taken(changes))
+
+
+def _probes_not_taken(changes: Changes) -> list[Row]:
+    attempts = (each.attempt for each in changes.recorded)
+    return [(a.event_id, a.ordinal, a.number) for a in attempts if a.extra == "not_taken"]

@@ -1,0 +1,71 @@
+"""Matching earlier deliveries against an endpoint's types and filter, after those were edited."""
+
+import asyncio
+from itertools import accumulate
+
+from pombo.rules import editing, envelopes, routing
+from pombo.rules.book import Book
+from pombo.rules.records import Delivery, Endpoint, Lane
+from pombo.store import Store, Transaction, events, queues
+
+PAGE_ROWS = 500
+_PAGE_BYTES = 2 * 1024 * 1024  # A filter has to parse each body, at a few milliseconds a MiB.
+
+
+async def still_matches(tx: Transaction, endpoint: Endpoint, delivery: Delivery) -> bool:
+    return delivery.created_at > endpoint.changed_at or await _matches(tx, endpoint, delivery)
+
+
+async def _matches(tx: Transaction, endpoint: Endpoint, delivery: Delivery) -> bool:
+    if not routing.wants_type(endpoint, delivery.event_type):
+        return False
+    if not endpoint.filter:
+        return True
+    stored = await events.enveloped_body(tx, delivery.event_id)
+    return stored is not None and routing.wants_data(endpoint, envelopes.unwrap(*stored))
+
+
+async def _read_page(
+    tx: Transaction, endpoint: Endpoint, lane: Lane, after: int, limit: int
+) -> list[Delivery]:
+    """The next pending deliveries by age, as many as can be matched without a long wait."""
+    read = endpoint.id, lane.generation, limit, max(after, lane.last_cut_at)
+    rows = (await queues.read(tx, queues.BY_AGE_AFTER, [read]))[endpoint.id]
+    if not endpoint.filter:
+        return rows
+    most_bytes = _PAGE_BYTES * limit // PAGE_ROWS
+    sizes = accumulate(row.size for row in rows)
+    return [row for row, size in zip(rows, sizes, strict=True) if size - row.size < most_bytes]
+
+
+async def cancel_unwanted(tx: Transaction, book: Book, endpoint_id: str, limit: int) -> None:
+    """Match one page of an endpoint's queue, and the attempts in flight among it."""
+    endpoint, lane = book.endpoints[endpoint_id], book.lanes[endpoint_id]
+    after = lane.matched_until
+    # A delivery that went back to the queue in this transaction is in no query's result yet.
+    if after is None or book.fresh.get(endpoint_id):
+        return
+    page = await _read_page(tx, endpoint, lane, after, limit)
+    page = [row for row in page if row.created_at < endpoint.changed_at]
+    lane.matched_until = page[-1].created_at if page else None
+    until = lane.matched_until or endpoint.changed_at
+    in_flight = [(endpoint_id, place) for place in lane.leases if after < place < until]
+    sending = (await queues.read(tx, queues.SENDING, in_flight))[endpoint_id]
+    for delivery in page + sending:
+        if book.is_stale(delivery) or delivery.trigger == "test":
+            continue
+        if not await _matches(tx, endpoint, delivery):
+            editing.cancel_unwanted(book, delivery)
+
+
+async def count_unwanted(store: Store, edited: Endpoint, lane: Lane) -> int:
+    """How many pending deliveries would not match the endpoint as edited."""
+    count = after = 0
+    while True:
+        async with store.read() as tx:
+            page = await _read_page(tx, edited, lane, after, PAGE_ROWS)
+            count += sum([not await _matches(tx, edited, row) for row in page])
+        if not page:
+            return count
+        after = page[-1].created_at
+        await asyncio.sleep(0)
