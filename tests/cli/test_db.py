@@ -179,3 +179,28 @@ async def test_an_interrupted_rekey_is_finished_by_running_it_again(data, monkey
     assert (await db("check", "--data-dir", data))[0] == 0
     assert (data / "secret_key").read_text().strip() != SECRET_KEY
     assert [kept.read_text() for kept in data.glob("secret_key.*")] == [SECRET_KEY]
+
+
+async def test_repair_mends_a_ledger_beside_a_server(world, tmp_path, database):
+    _, waiting = await fill(world)
+    async with world.engine.store.write() as tx:
+        await tx.run_script("UPDATE accounts SET ledger = 'not JSON'")
+    found = await db("repair", "--data-dir", tmp_path, database=database, secret_key=SECRET_KEY)
+    assert found == (
+        0,
+        "account acme: rebuilt its ledger, with a backlog of 1\nNo problems found.\n",
+    )
+    await world.advance(MINUTE)
+    assert await world.ending(waiting) == "delivered"
+
+
+async def test_repair_removes_nothing_with_the_wrong_key(data):
+    code, output = await db("repair", "--remove-unreadable", "--data-dir", data, secret_key=NEW_KEY)
+    assert (code, "The secret key is not the one" in output) == (1, True)
+    assert await db("check", "--data-dir", data) == (0, "No problems found.\n")
+
+
+async def test_repair_fails_on_what_it_cannot_mend(data):
+    change(data, "UPDATE accounts SET policy = 'other'")
+    code, output = await db("repair", "--data-dir", data)
+    assert (code, "left as it is, because its policy, other, is not" in output) == (1, True)

@@ -26,7 +26,7 @@ _NEW_KEY = "POMBO_NEW_SECRET_KEY"
 
 @click.group()
 def db() -> None:
-    """Check, back up or move the database, or change its key.
+    """Check, repair, back up or move the database, or change its key.
 
     These commands read the same flags, variables and file as `pombo serve`.
     """
@@ -100,19 +100,49 @@ def _remind_of_key(settings: Settings) -> str:
 async def check(settings: Settings) -> None:
     """Check the file and every counter. Safe while serving; exits with 1 on a problem."""
     from pombo.engine import checking
-    from pombo.store.vault import Vault
 
     found = [] if settings.database else sqlite_file.damage(_sqlite_path(settings))
     if not found:
         async with _opened(settings, beside_server=True) as store:
-            key = _secret_key(settings)
-            async with store.read() as tx:
-                await Vault(key).require(tx, store.name)
-            found = await checking.problems(store, replace(settings, secret_key=key))
-    for problem in found:
+            found = await checking.problems(store, await _with_secret_key(store, settings))
+    _report(found)
+
+
+@db.command()
+@click.option(
+    "--remove-unreadable",
+    is_flag=True,
+    help="Also remove endpoints that cannot be decrypted, and cancel their deliveries.",
+)
+@_with_settings
+async def repair(settings: Settings, remove_unreadable: bool) -> None:
+    """Rebuild damaged accounts' counters from their rows, then check. Safe while serving."""
+    from pombo.engine import checking, repairing
+
+    if not settings.database and (damage := sqlite_file.damage(_sqlite_path(settings))):
+        raise StoreError(f"The file itself is damaged, so restore a backup: {damage[0]}")
+    async with _opened(settings, beside_server=True) as store:
+        settings = await _with_secret_key(store, settings)
+        async for line in repairing.repair(store, settings, remove_unreadable):
+            _say(line)
+        _report(await checking.problems(store, settings))
+
+
+async def _with_secret_key(store: Store, settings: Settings) -> Settings:
+    """With the wrong key every endpoint would look damaged, so that is refused."""
+    from pombo.store.vault import Vault
+
+    key = _secret_key(settings)
+    async with store.read() as tx:
+        await Vault(key).require(tx, store.name)
+    return replace(settings, secret_key=key)
+
+
+def _report(problems: list[str]) -> None:
+    for problem in problems:
         _say(problem)
-    if found:
-        raise click.ClickException(f"Problems found: {len(found)}.")
+    if problems:
+        raise click.ClickException(f"Problems found: {len(problems)}.")
     _say("No problems found.")
 
 

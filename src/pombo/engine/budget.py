@@ -13,7 +13,9 @@ from pombo.rules.dispatch import Head
 # An event's cost is counted in deliveries. Making one costs about as much as this many of each.
 _TYPE_MATCHES = 16
 _FILTER_PATHS = 8
+# An event within both of these is cheap, so its cost is not worked out.
 _FEW_ENDPOINTS = 8
+_SMALL_DATA = 4096
 
 
 class Allowance:
@@ -71,15 +73,18 @@ class Budget:
     def _allowance(self, small: int, share: int, total: int) -> Allowance:
         return Allowance(small, self.scaled(share), self.scaled(total))
 
-    def admits_event(self, books: Mapping[str, Book], account_id: str, event_type: str) -> bool:
+    def admits_event(
+        self, books: Mapping[str, Book], account_id: str, event_type: str, size: int
+    ) -> bool:
         """Once one of an account's events has to wait, so do the rest, to keep their order."""
+        if account_id in self._stopped:
+            return False
         book = books.get(account_id)
-        if book is None or len(book.endpoints) <= _FEW_ENDPOINTS:
+        if book is None or (len(book.endpoints) <= _FEW_ENDPOINTS and size <= _SMALL_DATA):
             return True
-        if account_id not in self._stopped:
-            if self._deliveries.take(account_id, _cost_of_event(book, event_type)):
-                return True
-            self._stopped.add(account_id)
+        if self._deliveries.take(account_id, _cost_of_event(book, event_type, size)):
+            return True
+        self._stopped.add(account_id)
         return False
 
     def shorten(self, book: Book, heads: list[Head]) -> list[Head]:
@@ -98,9 +103,10 @@ class Budget:
         return heads
 
 
-def _cost_of_event(book: Book, event_type: str) -> int:
+def _cost_of_event(book: Book, event_type: str, size: int) -> int:
     """The most that it can cost, which is when its data passes every filter."""
     endpoints = book.endpoints.values()
     wanting = [each for each in endpoints if routing.wants_type(each, event_type)]
     paths = sum([len(each.filter) for each in wanting if each.filter])
+    paths *= 1 + size // 1024  # A path can lead through every item of a list.
     return len(wanting) + len(endpoints) // _TYPE_MATCHES + paths // _FILTER_PATHS

@@ -11,6 +11,7 @@ from pombo.engine.desk import policy_of
 from pombo.rules import overdue
 from pombo.rules.book import Book, Changes
 from pombo.rules.dispatch import LEASE_MARGIN
+from pombo.rules.rebuilding import Queue
 from pombo.rules.records import TEST_GENERATION, Account, Lane
 from pombo.rules.times import NEVER, SECOND
 from pombo.rules.unservable import Unservable
@@ -100,8 +101,8 @@ async def _check_lane(tx: Transaction, book: Book, endpoint_id: str) -> AsyncIte
         yield f"has {len(leases)} leases that do not match its {len(sending)} attempts in flight"
 
     generations = await audit.queues(tx, endpoint_id)
-    tests = generations.pop(TEST_GENERATION, audit.Queue())
-    queue = generations.pop(lane.generation, audit.Queue())
+    tests = generations.pop(TEST_GENERATION, Queue())
+    queue = generations.pop(lane.generation, Queue())
     if queue.count != lane.pending:
         yield f"counts {lane.pending} pending deliveries, but has {queue.count}"
     if tests.count > len(lane.tests):

@@ -21,8 +21,8 @@ from pombo.store.outbox import Entry, QueuedRow
 _NOTICES_A_TURN = 64
 
 _RowCheck = Callable[[Desks, Entry], Publication | None]
-# Given an account and a type, it says whether the turn has room for one more such event.
-_Admits = Callable[[str, str], bool]
+# Given an account, a type and a size, it says whether the turn has room for such an event.
+_Admits = Callable[[str, str, int], bool]
 
 log = structlog.get_logger()
 
@@ -71,7 +71,7 @@ class Drain:
         bytes_left = self._max_bytes
         for position, rows in enumerate(zip_longest(*queues)):
             for row in filter(None, rows):
-                if bytes_left > 0 and admits(row.account, row.type):
+                if bytes_left > 0 and admits(row.account, row.type, row.size):
                     row_ids.append(row.id)
                     bytes_left -= row.size
                 elif position == 0:

@@ -80,6 +80,7 @@ class Inbox:
         self.stirred = asyncio.Event()
         self.closed = False
         self.events_taken = self.bytes_taken = 0  # Since the start.
+        self.further_deliveries = 0  # Those that the events made, beyond one for each.
         self._finished: deque[Finished] = deque()
         self._queues: dict[str, deque[Waiting]] = {}
         self._count = 0

@@ -150,8 +150,9 @@ class Loop:
         return False
 
     def _follow_up(self, turn: Turn, desk: Desk) -> None:
-        tx = desk.tx
+        tx, changes = desk.tx, desk.changes
         self._inbox.put_back(turn.left_over)
+        self._inbox.further_deliveries += max(0, len(changes.created) - len(changes.events))
         self.pace.queue(turn.unopened)
         self._aftermath.add(turn, tx.monotonic_s, hold=bool(self._inbox) and not turn.alone)
         if self._outages:

@@ -37,7 +37,8 @@ async def run(engine: "Engine") -> None:
 
 def _batches_taken(inbox: Inbox) -> float:
     """How many batches it will take to delete all that this node has been given."""
-    return inbox.events_taken / _BATCH + inbox.bytes_taken / TURN_BYTES
+    by_events = inbox.events_taken / _BATCH + inbox.bytes_taken / TURN_BYTES
+    return by_events + inbox.further_deliveries / purging.BATCH_DELIVERIES
 
 
 async def _give_way(inbox: Inbox, until_batches: float) -> None:
@@ -53,27 +54,44 @@ async def _give_way(inbox: Inbox, until_batches: float) -> None:
 async def purge(engine: "Engine") -> bool:
     """Delete one batch of each kind, and say whether there may be more."""
     retention, store = engine.settings.retention, engine.store
+    set_aside = engine.desks.set_aside
+    starts = set_aside.retention_starts
     async with store.write() as tx:
         lagged = tx.now - (LAG if store.shared else 0)
         bodies_before = retention.bodies_since(lagged)
         history_before = retention.history_since(lagged)
-        old, more = await purging.claim_bodies(tx, bodies_before, _BATCH, TURN_BYTES)
-        unfinished = await purging.unfinished(tx, old)
-        erased = [event_id for event_id in old if event_id not in unfinished]
+        bodies, more_bodies = await purging.claim_bodies(
+            tx, starts.bodies, bodies_before, _BATCH, TURN_BYTES
+        )
+        unfinished = await purging.unfinished(tx, list(bodies))
+        erased = [event_id for event_id in bodies if event_id not in unfinished]
         await events.erase_bodies(tx, erased)
-        more = more and bool(erased)
 
-        old = await purging.claim_events(tx, history_before, _BATCH)
-        unfinished |= await purging.unfinished(tx, old)
-        deleted = [event_id for event_id in old if event_id not in unfinished]
+        old, with_body, more_events = await purging.claim_events(
+            tx, starts.events, history_before, _BATCH
+        )
+        unfinished |= await purging.unfinished(tx, list(old))
+        deleted = [each for each in old if each not in unfinished and each not in with_body]
         await purging.delete_events(tx, deleted)
 
-        counts = [len(deleted), await purging.erase_rejected_data(tx, bodies_before, _BATCH)]
+        counts = [await purging.erase_rejected_data(tx, bodies_before, _BATCH)]
         for table in purging.AGEING:
             counts.append(await purging.delete_aged(tx, table, history_before, _BATCH))
+    more = (more_bodies and bool(erased)) or (more_events and bool(deleted))
+    if stuck := {each for each, owner in unfinished.items() if owner in set_aside.account_ids}:
+        before = starts.bodies, starts.events
+        starts.bodies = _start_after(stuck.union(erased), bodies) or starts.bodies
+        starts.events = _start_after(stuck.union(deleted), old) or starts.events
+        more |= (starts.bodies, starts.events) != before
     async with store.write() as tx:
         more |= await purging.delete_from_deleted_account(tx, _BATCH, TURN_BYTES)
     return await _expire(engine, unfinished) or more or max(counts) >= _BATCH // 2
+
+
+def _start_after(passed: set[str], claimed: dict[str, int]) -> int | None:
+    """Where the next batch starts, so that it does not claim the same events again."""
+    left = (created_at for event_id, created_at in claimed.items() if event_id not in passed)
+    return next(left, max(claimed.values(), default=None))
 
 
 async def _expire(engine: "Engine", unfinished: dict[str, str]) -> bool:
@@ -89,5 +107,5 @@ async def _expire(engine: "Engine", unfinished: dict[str, str]) -> bool:
                         book.end_pending(delivery, "expired")
                         ended = True
         except Refusal:
-            continue  # The account has been deleted meanwhile.
+            continue  # The account has been deleted meanwhile, or is set aside.
     return ended

@@ -29,9 +29,20 @@ class _Entry(Struct):
     finished: list[Finished] = []  # No attempt starts meanwhile, so this does not grow for ever.
 
 
+class RetentionStarts(Struct):
+    """Retention cannot delete the unfinished events of an account that is set aside.
+
+    They would soon be all that its batches hold, so it moves these times on past them.
+    """
+
+    bodies: int = 0
+    events: int = 0
+
+
 class SetAside:
     def __init__(self) -> None:
         self._entries: dict[str, _Entry] = {}  # In the order in which they are to be tried.
+        self.retention_starts = RetentionStarts()
 
     @property
     def account_ids(self) -> KeysView[str]:
@@ -54,6 +65,7 @@ class SetAside:
 
     def remove(self, account_id: str) -> None:
         if self._entries.pop(account_id, None):
+            self.retention_starts = RetentionStarts()
             log.info("account is no longer set aside", account=account_id)
 
     def turn_away(self, inputs: Inputs) -> Inputs:

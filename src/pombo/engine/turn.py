@@ -138,11 +138,11 @@ class Turn:
     async def _accept(self, desk: Desk) -> None:
         taken, admits = [], self._budget.admits_event
         for waiting in self.inputs.waiting:
-            account_id = waiting.publication.account_id
-            if account_id in self.skipped:
+            event = waiting.publication
+            if event.account_id in self.skipped:
                 continue
-            if account_id in self.unopened or not admits(
-                desk.books, account_id, waiting.publication.type
+            if event.account_id in self.unopened or not admits(
+                desk.books, event.account_id, event.type, len(event.data)
             ):
                 self.left_over.waiting.append(waiting)
             else:

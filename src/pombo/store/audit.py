@@ -1,18 +1,14 @@
-"""The reads that compare counters with rows, and find rows whose owner has gone."""
+"""The queries that compare counters with rows or rebuild them, and find rows with no owner."""
+
+from collections.abc import Sequence
 
 from msgspec import Struct
 
-from pombo.store.driver import Transaction
+from pombo.rules.rebuilding import Queue
+from pombo.rules.records import TEST_GENERATION
+from pombo.store.driver import Row, Transaction
 
 _BATCH = 5000
-
-
-class Queue(Struct):
-    """The pending rows of one generation of one endpoint."""
-
-    count: int = 0
-    due_at: int | None = None
-    deadline: int | None = None
 
 
 class Ownership(Struct):
@@ -66,7 +62,7 @@ async def endpoint_ids(tx: Transaction, account_key: int) -> list[str]:
 
 async def queues(tx: Transaction, endpoint_id: str) -> dict[int, Queue]:
     """By generation."""
-    sql = """SELECT generation, count(*), min(due_at), min(deadline)
+    sql = """SELECT generation, count(*), min(due_at), min(deadline), max(created_at)
         FROM deliveries WHERE endpoint_id = $1 AND state = 'pending' GROUP BY generation"""
     return {row[0]: Queue(*row[1:]) for row in await tx.fetch(sql, endpoint_id)}
 
@@ -87,3 +83,40 @@ async def sending(tx: Transaction, endpoint_id: str) -> dict[int, int]:
     sql = """SELECT created_at, attempt_count + 1 FROM deliveries
         WHERE endpoint_id = $1 AND state = 'sending'"""
     return {row[0]: row[1] for row in await tx.fetch(sql, endpoint_id)}
+
+
+async def with_bodies(tx: Transaction, event_ids: list[str]) -> set[str]:
+    rows = await tx.fetch("SELECT event_id FROM bodies WHERE event_id = ANY($1)", event_ids)
+    return {row[0] for row in rows}
+
+
+async def fail_without_body(tx: Transaction, endpoint_id: str, generation: int) -> int:
+    """End a queue's deliveries, and the tests, that can never be sent. Return how many."""
+    sql = """UPDATE deliveries SET state = 'failed', reason = 'expired'
+        WHERE endpoint_id = $1 AND state = 'pending' AND generation = ANY($2)
+        AND (SELECT 1 FROM bodies WHERE bodies.event_id = deliveries.event_id) IS NULL
+        RETURNING 1"""
+    return len(await tx.fetch(sql, endpoint_id, [generation, TEST_GENERATION]))
+
+
+async def last_tick(tx: Transaction, account_key: int) -> int:
+    """Of the account's events and attempts. It is ahead of the time if the clock was set back."""
+    sql = """SELECT (SELECT max(created_at) FROM events WHERE account = $1),
+        (SELECT max(recorded_at) FROM attempts WHERE recorded_at > $2 AND account = $1)"""
+    [ticks] = await tx.fetch(sql, account_key, tx.now)
+    return max(tick or 0 for tick in ticks)
+
+
+async def attempts_between(
+    tx: Transaction, account_key: int, since: int, until: int, midnight: int
+) -> Sequence[Row]:
+    """For each endpoint: its id, its attempts on this day's quota, its successes, its failures."""
+    succeeded = "a.error IS NULL AND a.status_code BETWEEN 200 AND 299"
+    sql = f"""SELECT d.endpoint_id,
+            count(*) FILTER (WHERE d.trigger <> 'test' AND a.started_at >= $4),
+            count(*) FILTER (WHERE {succeeded}),
+            count(*) FILTER (WHERE NOT ({succeeded}) AND coalesce(a.error, '') <> 'interrupted')
+        FROM attempts a JOIN deliveries d ON d.event_id = a.event_id AND d.ordinal = a.ordinal
+        WHERE a.recorded_at >= $2 AND a.recorded_at < $3 AND a.account = $1
+        GROUP BY d.endpoint_id"""
+    return await tx.fetch(sql, account_key, since, until, midnight)

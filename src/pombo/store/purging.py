@@ -8,6 +8,8 @@ from collections.abc import Sequence
 from pombo.store import events, passes
 from pombo.store.driver import Row, Transaction
 
+BATCH_DELIVERIES = 2000
+
 # Tables whose rows simply go when they are old: their key, and the column that gives their age.
 AGEING = {
     "endpoint_log": ("endpoint_id, created_at", "created_at"),
@@ -39,32 +41,55 @@ async def erase_rejected_data(tx: Transaction, before: int, limit: int) -> int:
 
 
 async def claim_bodies(
-    tx: Transaction, before: int, limit: int, max_bytes: int
-) -> tuple[list[str], bool]:
-    """Old bodies' events, and whether they filled the batch."""
-    sql = """SELECT event_id, length(body) FROM bodies WHERE created_at < $1
-        ORDER BY created_at LIMIT $2 FOR UPDATE SKIP LOCKED"""
-    rows = await tx.fetch(sql, before, limit)
-    event_ids = _within(max_bytes, rows)
-    return event_ids, len(event_ids) < len(rows) or len(rows) == limit
+    tx: Transaction, since: int, before: int, limit: int, max_bytes: int
+) -> tuple[dict[str, int], bool]:
+    """Old bodies' events with their times, oldest first, and whether they filled the batch."""
+    sql = f"""SELECT event_id, created_at, length(body), {_fan_out("bodies.event_id")} FROM bodies
+        WHERE created_at >= $1 AND created_at < $2
+        ORDER BY created_at LIMIT $3 FOR UPDATE SKIP LOCKED"""
+    rows = await tx.fetch(sql, since, before, limit)
+    claimed = _within(max_bytes, rows)
+    return claimed, len(claimed) < len(rows) or len(rows) == limit
 
 
-def _within(max_bytes: int, sized: Sequence[Row]) -> list[str]:
-    """The first events of (id, size of body), because erasing takes time for each byte."""
-    event_ids = []
-    for event_id, size in sized:
-        if max_bytes > 0:
-            event_ids.append(event_id)
+def _fan_out(event_id: str) -> str:
+    """SQL for how many deliveries an event was published with, at the cost of one look-up.
+
+    Those have the ordinals 1, 2, 3 and so on. A resend's is its delay in microseconds.
+    """
+    return f"""(SELECT ordinal FROM deliveries d WHERE d.event_id = {event_id} AND ordinal < 50000
+        ORDER BY ordinal DESC LIMIT 1)"""
+
+
+def _within(max_bytes: int, rows: Sequence[Row]) -> dict[str, int]:
+    """The first events of (id, time, size of body, deliveries), with their times.
+
+    Erasing takes time for each byte, and for each delivery.
+    """
+    claimed, deliveries_left = {}, BATCH_DELIVERIES
+    for event_id, created_at, size, deliveries in rows:
+        if max_bytes > 0 and deliveries_left > 0:
+            claimed[event_id] = created_at
             max_bytes -= size or 0
-    return event_ids
+            deliveries_left -= deliveries or 0
+    return claimed
 
 
-async def claim_events(tx: Transaction, before: int, limit: int) -> list[str]:
-    """Old events whose bodies have gone already."""
+async def claim_events(
+    tx: Transaction, since: int, before: int, limit: int
+) -> tuple[dict[str, int], set[str], bool]:
+    """Old events with their times, those that still have a body, and whether there may be more."""
     # Not EXISTS, which PostgreSQL may answer by reading every body's key into a hash table.
-    sql = """SELECT id, (SELECT 1 FROM bodies WHERE event_id = id) FROM events
-        WHERE created_at < $1 ORDER BY created_at LIMIT $2 FOR UPDATE SKIP LOCKED"""
-    return [row[0] for row in await tx.fetch(sql, before, limit) if not row[1]]
+    sql = f"""SELECT id, created_at, (SELECT 1 FROM bodies WHERE event_id = id), {_fan_out("id")}
+        FROM events WHERE created_at >= $1 AND created_at < $2
+        ORDER BY created_at LIMIT $3 FOR UPDATE SKIP LOCKED"""
+    rows = await tx.fetch(sql, since, before, limit)
+    claimed = _within(limit, rows)
+    return (
+        claimed,
+        {row[0] for row in rows if row[2]},
+        len(claimed) < len(rows) or len(rows) == limit,
+    )
 
 
 async def unfinished(tx: Transaction, event_ids: list[str]) -> dict[str, str]:
@@ -90,9 +115,10 @@ async def delete_from_deleted_account(tx: Transaction, limit: int, max_bytes: in
         return False
     key = rows[0][0]
     # A list of one, for the reason given in `events.page`.
-    sql = """SELECT id, (SELECT length(body) FROM bodies WHERE event_id = id) FROM events
-        WHERE account = ANY($1) ORDER BY account, created_at LIMIT $2 FOR UPDATE"""
-    if event_ids := _within(max_bytes, await tx.fetch(sql, [key], limit)):
+    sql = f"""SELECT id, created_at, (SELECT length(body) FROM bodies WHERE event_id = id),
+            {_fan_out("id")}
+        FROM events WHERE account = ANY($1) ORDER BY account, created_at LIMIT $2 FOR UPDATE"""
+    if event_ids := list(_within(max_bytes, await tx.fetch(sql, [key], limit))):
         await events.erase_bodies(tx, event_ids)
         await delete_events(tx, event_ids)
         return True
