@@ -203,3 +203,13 @@ print(*sys.modules)
 """
     loaded = subprocess.check_output([sys.executable, "-c", script], text=True).splitlines()[-1]
     assert not set(loaded.split()) & {"httpx", "rich", "starlette", "pombo.engine"}
+
+
+@pytest.mark.parametrize(
+    ("name", "unsafe", "disable_after"),
+    [("standard", "retry", "5d"), ("strict", "fail, and pause the endpoint", "never")],
+)
+def test_a_policy_says_what_stops_an_endpoint(run_alone, name, unsafe, disable_after):
+    shown = run_alone("policy", "show", name).stdout.splitlines()
+    rows = [" ".join(line.split()) for line in shown]
+    assert {f"unsafe address {unsafe}", f"disable_after {disable_after}"} <= set(rows)

@@ -98,7 +98,7 @@ endpoints.add_command(import_endpoints)
 @_field_options
 @click.option("--environment", help="By default, the server's first.")
 @click.option("--secret", help="A whsec_ secret. By default, a new one.")
-@click.option("--verified", is_flag=True, help="Start active, with no test.")
+@click.option("--verified", is_flag=True, help="Start active, even if the policy has a challenge.")
 @click.option("--external-id", help="Your own id for it, unique in the account.")
 @remote
 def create(pombo: Pombo, out: Output, account: str, target: str, **options: Any) -> None:
@@ -147,7 +147,8 @@ def update(
 ) -> None:
     """Change the fields given.
 
-    A new URL, event types or filter cancels the endpoint's pending deliveries.
+    A new URL, event types or filter cancels the pending deliveries that no longer match, or all
+    of them if the policy's on_edit is cancel.
     """
     cleared: dict[str, Any] = {name: {} if name == "headers" else None for name in clear}
     fields = cleared | _fields(url=options.pop("new_url"), **options)

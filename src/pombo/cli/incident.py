@@ -67,7 +67,7 @@ class _Sweep:
     "reasons",
     type=choice(StateReason),
     multiple=True,
-    default=["rejected", "unsafe_address"],
+    default=["rejected", "unsafe_address", "failing"],
     help="Why they were stopped. Can be repeated. By default, any but manual.",
 )
 @dry_run_option

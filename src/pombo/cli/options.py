@@ -116,7 +116,7 @@ def recovery_options(command: Command) -> Command:
     include_changed = click.option(
         "--include-changed",
         is_flag=True,
-        help="Also those from before a change of the endpoint's URL, event types or filter.",
+        help="Also those from before an edit of the endpoint, if the policy's on_edit is cancel.",
     )
     times = time_options("events published", required=True)
     return times(reasons(include_changed(dry_run_option(command))))

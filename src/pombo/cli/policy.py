@@ -19,6 +19,15 @@ _ACTIONS = {
     "disable": "fail, and disable the endpoint",
 }
 
+_SHOWN_ABOVE = {
+    "name",
+    "schedule",
+    "responses",
+    "oversized_response",
+    "max_response_bytes",
+    "on_unsafe_address",
+}
+
 _config_option = config_option("Read the policies of this configuration file, and ask no server.")
 
 
@@ -91,15 +100,15 @@ def _responses(shown: Policy) -> list[list[str]]:
         ["any other status", "retry"],
         ["no usable answer", "retry"],
         [f"body over {shown.max_response_bytes} bytes", oversized],
-        ["unsafe address", _ACTIONS["pause"]],
+        ["unsafe address", _ACTIONS[shown.on_unsafe_address]],
     ]
 
 
 def _settings(shown: Policy) -> list[list[str]]:
-    already_shown = ("name", "schedule", "responses", "oversized_response", "max_response_bytes")
     values = {key: getattr(shown, key) for key in shown.__struct_fields__}
+    values["disable_after"] = shown.disable_after or "never"
     return [
         [key, "unlimited" if value is None else cell(value)]
         for key, value in values.items()
-        if key not in already_shown
+        if key not in _SHOWN_ABOVE
     ]

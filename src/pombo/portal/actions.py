@@ -47,8 +47,9 @@ async def _activate(visit: Visit, test: str | None = None) -> Response:
     before = await endpoints.get_endpoint(*visit.endpoint)
     await endpoints.activate_endpoint(*visit.endpoint)
     # The delivery that stopped it may have been waiting since well before.
-    window = visit.engine.settings.all_policies[visit.account.policy].window
-    since = before.state_since - timedelta(microseconds=window)
+    policy = visit.engine.settings.all_policies[visit.account.policy]
+    failed_for = (policy.disable_after or 0) if before.state_reason == "failing" else 0
+    since = before.state_since - timedelta(microseconds=policy.window + failed_for)
     return _back(visit, done="activated", test=test, missed_since=since.isoformat("T", "minutes"))
 
 
