@@ -2,7 +2,7 @@
 
 import pytest
 
-from pombo.store import StoreError, migrate
+from pombo.store import StoreError, Unavailable, migrate
 from tests.support.world import World, sqlite_only
 
 NEXT = "CREATE TABLE later (id $id PRIMARY KEY); ALTER TABLE accounts ADD COLUMN later TEXT;"
@@ -63,3 +63,21 @@ async def test_a_file_that_is_no_database_is_refused_and_left_as_it_was(tmp_path
     with pytest.raises(StoreError, match=r"pombo\.db"):
         await World(tmp_path).open()
     assert path.read_text() == "notes\n" * 1000
+
+
+async def test_a_running_node_writes_nothing_to_a_newer_format(tmp_path, database):
+    async with World(tmp_path, database) as world:
+        async with world.engine.store.write() as tx:
+            await migrate.set_fact(tx, "version", "999")
+        with pytest.raises(Unavailable, match="newer Pombo"):
+            async with world.engine.store.write():
+                pass
+
+
+async def test_a_start_that_is_refused_migrates_nothing(world, monkeypatch):
+    await world.crash()
+    with monkeypatch.context() as patch:
+        add_migration(patch, NEXT)
+        with pytest.raises(StoreError, match="secret key"):
+            await world.open(secret_key="not-the-secret-key-of-the-tests-0123456789")
+    await world.open()

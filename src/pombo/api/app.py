@@ -81,7 +81,8 @@ def _pages(routes: Sequence[BaseRoute], hint: str) -> ASGIApp:
                 return response
             case HTTPException():
                 return wire.refusal_response(Refusal("not_found", f"No such route. {hint}"))
-        return wire.refusal_response(unavailable("The database is unavailable."))
+        assert isinstance(error, Unavailable)
+        return wire.refusal_response(unavailable(error.detail))
 
     handled = (404, 405, Refusal, Unavailable)
     return Starlette(routes=routes, exception_handlers=dict.fromkeys(handled, refuse))

@@ -14,8 +14,8 @@ def routes(engine: Engine) -> list[BaseRoute]:
         return JSONResponse({"status": "ok"})
 
     async def readyz(_: Request) -> Response:
-        if not await engine.is_ready():
-            raise unavailable("This node is stopping, or its database is unavailable.")
+        if why := await engine.why_not_ready():
+            raise unavailable(why)
         return JSONResponse({"status": "ready"})
 
     async def scrape(request: Request) -> Response:

@@ -33,8 +33,8 @@ class Router:
             await self._serve(scope, receive, send)
         except Refusal as refusal:
             await wire.refuse(send, refusal)
-        except Unavailable:
-            await wire.refuse(send, unavailable("The database is unavailable."))
+        except Unavailable as error:
+            await wire.refuse(send, unavailable(error.detail))
         except ClientDisconnect:
             pass
         except Exception:

@@ -1,6 +1,6 @@
 """A write transaction, with the books of the accounts it has locked."""
 
-from collections.abc import AsyncIterator, Callable, Sequence
+from collections.abc import AsyncIterator, Callable, Iterable, Sequence
 from contextlib import asynccontextmanager
 from random import Random
 
@@ -14,7 +14,7 @@ from pombo.engine.set_aside import SetAside
 from pombo.rules import overdue
 from pombo.rules.book import Book, Changes
 from pombo.rules.policy import Policy
-from pombo.rules.records import Account
+from pombo.rules.records import Account, Endpoint
 from pombo.rules.unservable import Unservable
 from pombo.store import Store, Transaction
 from pombo.store import changes as change_rows
@@ -76,6 +76,7 @@ class Desk:
         for account, own in zip(locked, endpoints, strict=True):
             try:
                 require_whole(account, own, unreadable)
+                _require_schemes(settings, account, own.values())
                 policy = policy_of(settings, account)
             except Unservable as error:
                 desks.set_aside.add(error)
@@ -99,3 +100,11 @@ def policy_of(settings: Settings, account: Account) -> Policy:
         why = f"its policy, {account.policy}, is not in the configuration"
         raise Unservable(account.id, "policy", why)
     return policy
+
+
+def _require_schemes(settings: Settings, account: Account, endpoints: Iterable[Endpoint]) -> None:
+    """A node with another configuration may have given an endpoint a scheme since this started."""
+    for endpoint in endpoints:
+        if (extra := endpoint.credentials.signature) and extra.scheme not in settings.signatures:
+            why = f"the signature scheme {extra.scheme} is not in the configuration"
+            raise Unservable(account.id, "scheme", why)

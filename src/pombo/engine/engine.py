@@ -95,13 +95,20 @@ class Engine:
             self.inbox.refuse_all(unavailable("This node has failed."))
             self.on_failure()
 
-    async def is_ready(self) -> bool:
-        """Whether a publish can be expected to succeed."""
+    async def why_not_ready(self) -> str | None:
+        """None if a publish can be expected to succeed."""
         try:
             async with asyncio.timeout(_READY_S), self.store.read():
-                return not (self.inbox.closed or self.loop.in_outage)
-        except (Unavailable, TimeoutError):
-            return False
+                if self.inbox.closed:
+                    return "This node is stopping."
+                return Unavailable.detail if self.loop.in_outage else None
+        except Unavailable as error:
+            return error.detail
+        except TimeoutError:
+            return Unavailable.detail
+
+    async def is_ready(self) -> bool:
+        return await self.why_not_ready() is None
 
     def stop_sending(self) -> None:
         self.flights.room.max_attempts = 0

@@ -48,7 +48,6 @@ class Flights:
         book, endpoint, delivery = start.book, start.endpoint, start.delivery
         policy, credentials, test = book.policy, endpoint.credentials, delivery.trigger == "test"
         extra = credentials.signature
-        scheme = self._schemes.get(extra.scheme) if extra else None
         challenge = test and delivery.event_type == TEST_TYPE and policy.challenge
         request = Request(
             url=credentials.url,
@@ -62,7 +61,7 @@ class Flights:
             max_response_bytes=policy.max_response_bytes,
             oversized_fails=policy.oversized_response == "retry",
             challenge=challenge and endpoint.challenge,
-            extra_signature=(scheme, extra.key) if scheme and extra else None,
+            extra_signature=(self._schemes[extra.scheme], extra.key) if extra else None,
         )
         task = asyncio.create_task(self._fly(book.account.id, delivery, request))
         self.tasks.add(task)

@@ -43,6 +43,7 @@ class Loop:
         self._clock_offset = 0  # The database's clock less the monotonic one.
         self._look_at = 0
         self._outages = 0  # Turns in a row that found the database away.
+        self._outage_detail = ""  # The cause can change, as when a migration ends.
         self._holding_leases = desks.store.shared
         self._skips: dict[str, int] = {}
         self.lone_turns: dict[str, asyncio.Task[None]] = {}
@@ -248,10 +249,11 @@ class Loop:
         """Results are kept for as long as it takes. A publish gets one more turn."""
         self._outages += 1
         self._inbox.put_back(inputs)
-        if self._outages == 1:
+        if self._outages == 1 or error.detail != self._outage_detail:
             log.warning("database is unavailable", error=str(error))
-        else:
-            self._inbox.refuse_all(unavailable("The database is unavailable."))
+        self._outage_detail = error.detail
+        if self.in_outage:
+            self._inbox.refuse_all(unavailable(error.detail))
 
     async def _isolate(self, turn: Turn) -> None:
         """Find what made a turn fail, by running it again with less, so that only that suffers."""

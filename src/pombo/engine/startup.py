@@ -8,8 +8,8 @@ import msgspec
 
 from pombo.config import Settings
 from pombo.engine.mirror import Mirror
-from pombo.store import Clock, Store, StoreError, Unavailable, accounts
-from pombo.store.migrate import get_fact, migrate, set_fact
+from pombo.store import Clock, Store, StoreError, Transaction, Unavailable, accounts, schemes
+from pombo.store.migrate import apply_migrations, get_fact, pin, set_fact
 from pombo.store.sqlite import SqliteStore
 from pombo.store.vault import Vault
 
@@ -26,23 +26,37 @@ async def open_store(settings: Settings, clock: Clock | None = None) -> Store:
 
 async def prepare(store: Store, settings: Settings, vault: Vault, mirror: Mirror) -> None:
     try:
-        await migrate(store)
-        await _check(store, settings, vault)
+        # One transaction, so that a start which is refused leaves the format as it was.
+        async with store.migrating() as tx:
+            await apply_migrations(tx, store)
+            await vault.require(tx, store.name)
+            await schemes.copy_names_once(tx, vault)
+            await _require_names_in_use(tx, settings)
+            await pin(tx, store, "version", "key_check")
+        await _apply_policies(store, settings)
         await mirror.refresh()
     except Unavailable as error:
         raise StoreError(f"{store.name} is unavailable: {error}") from None
 
 
-async def _check(store: Store, settings: Settings, vault: Vault) -> None:
-    async with store.migrating() as tx:
-        await vault.require(tx, store.name)
-        policies = _digest_of_policies(settings)
-        for name, account_id in (await accounts.policies_in_use(tx)).items():
-            if name not in settings.all_policies:
-                raise StoreError(
-                    f"policies.{name} is not in the configuration, but account {account_id} has "
-                    "that policy. Define it again, and move its accounts before removing it."
-                )
+async def _require_names_in_use(tx: Transaction, settings: Settings) -> None:
+    for name, account_id in (await accounts.policies_in_use(tx)).items():
+        if name not in settings.all_policies:
+            raise StoreError(
+                f"policies.{name} is not in the configuration, but account {account_id} has "
+                "that policy. Define it again, and move its accounts before removing it."
+            )
+    for name, endpoint_id in (await schemes.in_use(tx)).items():
+        if name not in settings.signatures:
+            raise StoreError(
+                f"signatures.{name} is not in the configuration, but endpoint {endpoint_id} has "
+                "that scheme. Define it again, and change its endpoints before removing it."
+            )
+
+
+async def _apply_policies(store: Store, settings: Settings) -> None:
+    policies = _digest_of_policies(settings)
+    async with store.read() as tx:
         if await get_fact(tx, "policies") == policies:
             return
     await _wake_all(store)  # A new limit may let waiting deliveries go at once.

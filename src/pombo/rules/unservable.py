@@ -4,7 +4,7 @@ from typing import Literal
 
 from pombo.rules.refusal import Refusal
 
-Cause = Literal["ledger", "endpoint", "body", "policy", "fault"]
+Cause = Literal["ledger", "endpoint", "body", "policy", "scheme", "fault"]
 
 _RETRY_AFTER_S = 5
 _REPAIR = "The operator can mend it with `pombo db repair`."
@@ -13,6 +13,7 @@ _FIXES: dict[Cause, str] = {
     "body": _REPAIR,
     "endpoint": "The operator can restore its row, or run `pombo db repair --remove-unreadable`.",
     "policy": "The operator can define the policy here, or move the account to another.",
+    "scheme": "The operator can define the scheme here, and restart the node.",
     "fault": "Pombo's log has the details.",
 }
 

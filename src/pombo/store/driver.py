@@ -12,6 +12,12 @@ from typing import Any, NamedTuple, Protocol
 Row = Sequence[Any]
 Clock = Callable[[], int]
 
+_LOCKOUTS = {
+    "version": "The database was upgraded by a newer Pombo. This node must be upgraded too.",
+    "key_check": "The secret key was changed. This node must be restarted with the new one.",
+    "maintenance": "The database is being upgraded, or its secret key is being changed.",
+}
+
 
 class Write(NamedTuple):
     """An insert or, with `keys`, an update of the rows they find. A row is columns, then keys."""
@@ -27,6 +33,17 @@ class StoreError(Exception):
 
 class Unavailable(Exception):
     """The database is away, or full. A commit that raised this may still have happened."""
+
+    detail = "The database is unavailable."  # For callers, who must not see the driver's message.
+
+
+class LockedOut(Unavailable):
+    """The database is there, but its format or its key is no longer the one this node knows."""
+
+    def __init__(self, cause: str) -> None:
+        """`cause` is the name of the pinned fact that has changed, or `maintenance`."""
+        self.detail = _LOCKOUTS[cause]
+        super().__init__(self.detail)
 
 
 class Transaction(Protocol):
@@ -48,11 +65,16 @@ class Transaction(Protocol):
     async def read_clock(self) -> None:
         """Bring `now` and `monotonic_s` up to date, after waiting for a lock."""
 
+    async def lock_out_nodes(self) -> None:
+        """Wait for running nodes' transactions to end, and refuse new ones until this one has."""
+
 
 class Store(Protocol):
     name: str  # For messages, so without a password.
     shared: bool  # Whether other nodes may be writing to it.
     column_types: Mapping[str, str]  # For the `$names` in migrations.
+    # Values from the table `facts`. If one has changed, a transaction raises `LockedOut` at once.
+    pinned: dict[str, str]
 
     def read(self) -> AbstractAsyncContextManager[Transaction]:
         """One consistent view, which takes no locks."""

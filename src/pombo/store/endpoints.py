@@ -15,8 +15,9 @@ from pombo.store.vault import Vault
 
 _MAX_CACHED_ACCOUNTS = 10_000
 _FIELDS = Endpoint.__struct_fields__
-_UPSERT = f"{insert('endpoints', _FIELDS)} ON CONFLICT (id) DO UPDATE SET " + ", ".join(
-    f"{name} = excluded.{name}" for name in _FIELDS[2:]
+_SAVED = (*_FIELDS, "signature_scheme")
+_UPSERT = f"{insert('endpoints', _SAVED)} ON CONFLICT (id) DO UPDATE SET " + ", ".join(
+    f"{name} = excluded.{name}" for name in _SAVED[2:]
 )
 # The sum keeps PostgreSQL from scanning a partial index that it takes to be small.
 _NOT_REMOVED = "removed_at + 0 IS NULL"
@@ -57,7 +58,7 @@ class Endpoints:
             return found, {}
         sql = f"""SELECT {columns(Endpoint)} FROM endpoints
             WHERE account = ANY($1) AND {_NOT_REMOVED}"""
-        opened, unreadable = await self._open_all(tx, await tx.fetch(sql, list(missing)))
+        opened, unreadable = self._open_all(await tx.fetch(sql, list(missing)))
         for endpoint in sorted(opened.values(), key=lambda each: each.created_at):
             missing[endpoint.account][endpoint.id] = endpoint
         if len(self._cache) > _MAX_CACHED_ACCOUNTS:
@@ -67,9 +68,7 @@ class Endpoints:
                 self._cache[account.key] = account.revision, missing[account.key]
         return found, unreadable
 
-    async def _open_all(
-        self, tx: Transaction, rows: Sequence[Row]
-    ) -> tuple[dict[str, Endpoint], Unreadable]:
+    def _open_all(self, rows: Sequence[Row]) -> tuple[dict[str, Endpoint], Unreadable]:
         opened: dict[str, Endpoint] = {}
         unreadable: Unreadable = {}
         for row in rows:
@@ -77,8 +76,6 @@ class Endpoints:
                 opened[row[0]] = self._open(row)
             except (InvalidTag, msgspec.DecodeError, ValueError, TypeError):
                 unreadable.setdefault(row[1], []).append(row[0])
-        if unreadable:  # If this node's key is out of date, the accounts must not be blamed.
-            await self._vault.confirm(tx, hold=False)
         return opened, unreadable
 
     def forget(self, account_key: int) -> None:
@@ -99,22 +96,21 @@ class Endpoints:
         found: list[tuple[int, Endpoint]] = []
         while True:
             rows = await tx.fetch(sql, before_key, limit, since, until, *equal.values())
-            opened, _ = await self._open_all(tx, [row[:-1] for row in rows])
+            opened, _ = self._open_all([row[:-1] for row in rows])
             found += [(row[-1], opened[row[0]]) for row in rows if row[0] in opened]
             if len(found) >= limit or len(rows) < limit:
                 return found[:limit]
             before_key = rows[-1][-1]
 
     async def save(self, tx: Transaction, endpoints: Iterable[Endpoint]) -> None:
-        if rows := [self._seal(endpoint) for endpoint in endpoints]:
-            await self._vault.confirm(tx, hold=True)
-            await tx.execute_each(_UPSERT, rows)
+        await tx.execute_each(_UPSERT, [self._seal(endpoint) for endpoint in endpoints])
 
     def _seal(self, endpoint: Endpoint) -> Row:
         *plain, event_types, paths, credentials = astuple(endpoint)
         encode = msgspec.json.encode
         sealed = self._vault.seal(encode(credentials), endpoint.id)
-        return *plain, encode(event_types).decode(), encode(paths).decode(), sealed
+        scheme = credentials.signature.scheme if credentials.signature else None
+        return *plain, encode(event_types).decode(), encode(paths).decode(), sealed, scheme
 
     def _open(self, row: Row) -> Endpoint:
         *plain, event_types, paths, sealed = row

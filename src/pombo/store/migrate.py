@@ -22,6 +22,7 @@ async def apply_migrations(tx: Transaction, store: Store) -> None:
     )
     version = await _version(tx, store)
     for number, script in enumerate(migrations()[version:], version + 1):
+        await tx.lock_out_nodes()
         await tx.run_script(Template(script).substitute(store.column_types))
         await set_fact(tx, "version", str(number))
 
@@ -30,6 +31,13 @@ async def require_current(store: Store) -> None:
     async with store.read() as tx:
         if await _version(tx, store) < len(migrations()):
             raise StoreError(f"{store.name} is in an older format. `pombo serve` upgrades it.")
+        await pin(tx, store, "version")
+
+
+async def pin(tx: Transaction, store: Store, *names: str) -> None:
+    """From now on, use the database only for as long as these facts stay as they are."""
+    rows = await tx.fetch("SELECT name, value FROM facts WHERE name = ANY($1)", list(names))
+    store.pinned.update((name, value) for name, value in rows)
 
 
 async def _version(tx: Transaction, store: Store) -> int:

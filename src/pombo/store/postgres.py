@@ -8,7 +8,8 @@ from typing import Self
 import asyncpg
 import structlog
 
-from pombo.store.driver import Clock, StoreError, Unavailable
+from pombo.store.driver import Clock, LockedOut, StoreError, Unavailable
+from pombo.store.migrate import get_fact
 from pombo.store.polling import poll
 from pombo.store.postgres_connection import SETTINGS, Connection
 from pombo.store.postgres_url import locate
@@ -25,13 +26,14 @@ _MIGRATION_LOCK = int.from_bytes(b"pombo")
 _READ = "REPEATABLE READ READ ONLY", "pombo read"
 _WRITE = "READ COMMITTED", "pombo write"
 _MIGRATE = "READ COMMITTED", "pombo migration"
+_WATCH = "READ COMMITTED READ ONLY", "pombo watch"
 _WITHOUT_LIMITS = "SET LOCAL statement_timeout = 0;" + "".join(
     f"SET LOCAL {name} = on;" for name in SETTINGS if name.startswith("enable_")
 )
 # One that waits for a lock or for a standby is not the one at fault.
 _END_OVERDUE = """SELECT pg_terminate_backend(pid) FROM pg_stat_activity
     WHERE datname = current_database() AND usename = session_user
-    AND application_name ~ '^pombo write [0-9]+$' AND xact_start < now() - make_interval(secs => $1)
+    AND application_name ~ '^pombo write [0-9]+' AND xact_start < now() - make_interval(secs => $1)
     AND wait_event_type IS DISTINCT FROM 'Lock' AND wait_event IS DISTINCT FROM 'SyncRep'"""
 # The usual fifth of a table is too late for a queue that shares it with its history.
 # At the usual cost limit of 200, vacuum falls behind a few thousand events a second.
@@ -51,11 +53,14 @@ class PostgresStore:
         "often_updated": f"WITH (fillfactor = 40, {_VACUUM})",
         # Truncating takes a lock that would stall every turn.
         "queue": f"WITH ({_VACUUM}, vacuum_truncate = false)",
+        "postgres_only": "",
+        "end_postgres_only": "",
     }
 
     def __init__(self, url: str, clock: Clock | None = None) -> None:
         self._location = locate(url)
         self.name = self._location.name
+        self.pinned: dict[str, str] = {}
         self._clock = clock
         self._idle: list[Connection] = []
         self._readers = asyncio.Semaphore(_READERS)
@@ -92,6 +97,9 @@ class PostgresStore:
                 # IF NOT EXISTS would need the right to create schemas even when it exists.
                 if not await tx.fetch("SELECT 1 FROM pg_namespace WHERE nspname = 'pombo'"):
                     await tx.run_script("CREATE SCHEMA pombo")
+                for name, value in self.pinned.items():  # The wait may have been for a migration.
+                    if await get_fact(tx, name) != value:
+                        raise LockedOut(name)
                 await tx.read_clock()
                 yield tx
         except (asyncpg.InsufficientPrivilegeError, asyncpg.InvalidSchemaNameError) as error:
@@ -112,9 +120,12 @@ class PostgresStore:
             if kind is _MIGRATE:
                 deadline.cancel()
             try:
-                await tx.begin(*kind)
+                await tx.begin(*kind, self.pinned if kind in (_READ, _WRITE) else {})
                 yield tx
                 await tx.commit()
+            except LockedOut:  # Unlike in an outage, the connections are still good.
+                await tx.run_script("ROLLBACK")
+                raise
             except Unavailable:
                 self._drop_idle()  # They lead to the same server, and each would fail in its turn.
                 tx.raw.terminate()
@@ -164,7 +175,7 @@ class PostgresStore:
     async def _end_overdue(self) -> None:
         """Free the accounts of a frozen node: no timeout does if it froze within a statement."""
         try:
-            async with self._transaction(_READ, None) as tx:
+            async with self._transaction(_WATCH, None) as tx:
                 if ended := await tx.fetch(_END_OVERDUE, _OVERDUE_S):
                     log.warning("ended overdue transactions", count=len(ended))
         except asyncpg.PostgresError as error:

@@ -10,7 +10,7 @@ import asyncpg
 from asyncpg.prepared_stmt import PreparedStatement
 
 from pombo.store import postgres_bulk
-from pombo.store.driver import Clock, Row, Unavailable, Write
+from pombo.store.driver import Clock, LockedOut, Row, Unavailable, Write
 
 SETTINGS = {
     "search_path": "pombo",
@@ -39,6 +39,8 @@ _ERRORS = (*_BROKEN, asyncpg.PostgresError, asyncpg.InterfaceError)
 _MAX_STATEMENTS = 512
 _PLAN_LIFE_S = 5  # Any index suits an empty table, and ANALYZE can be a minute behind.
 _NOW = "(extract(epoch FROM clock_timestamp()) * 1000000)::bigint"
+# Each transaction of a running node shares this lock. A migration or a rekey takes it alone.
+_NODES_LOCK = int.from_bytes(b"pombo in")
 
 
 class Connection:
@@ -92,23 +94,30 @@ class Connection:
             self._settings = ""
         await self.run_script("COMMIT")
 
-    async def begin(self, mode: str, label: str) -> None:
-        """Begin, set up and read the clock in one round trip.
+    async def begin(self, mode: str, label: str, pinned: Mapping[str, str]) -> None:
+        """Begin, set up, check the pinned facts and read the clock, all in one round trip.
 
         A script's rows are not returned, but the server reports each new `application_name`.
+        This sets it to the label, the time, and either `ok` or why the node is locked out.
         """
         self.monotonic_s = time.monotonic()
         first = self._settings
         if not self.pooled and self.monotonic_s > self._planned_s + _PLAN_LIFE_S:
             first, self._planned_s = "DISCARD PLANS;", self.monotonic_s
+        locking, verdict = _checks(pinned)
         await self.run_script(
-            f"""BEGIN ISOLATION LEVEL {mode}; {first}
-            SELECT set_config('application_name', '{label} ' || {_NOW}, true),
+            f"""BEGIN ISOLATION LEVEL {mode}; {first} {locking}
+            SELECT set_config('application_name', '{label} ' || {_NOW} || ' ' || {verdict}, true),
                 set_config('synchronous_commit',
                     replace(current_setting('synchronous_commit'), 'off', 'on'), true)"""
         )
-        reported = self.raw.get_settings().application_name
-        self.now = self._clock() if self._clock else int(reported.removeprefix(label))
+        now, verdict = self.raw.get_settings().application_name.removeprefix(label).split()
+        if verdict != "ok":
+            raise LockedOut(verdict)
+        self.now = self._clock() if self._clock else int(now)
+
+    async def lock_out_nodes(self) -> None:
+        await self.run_script(f"SELECT pg_advisory_xact_lock({_NODES_LOCK})")
 
     async def commit(self) -> None:
         try:
@@ -173,3 +182,23 @@ class Connection:
             self.raw.terminate()
             # Only the first line: the details can quote a row.
             raise Unavailable(str(error).partition("\n")[0]) from error
+
+
+def _checks(pinned: Mapping[str, str]) -> tuple[str, str]:
+    """A statement that takes the nodes' lock, and an expression for the statement after it.
+
+    They are apart because a statement sees only what was committed before it began, and a
+    migration may commit just before the lock is taken. The values are digits or hexadecimal.
+    """
+    if not pinned:
+        return "", "'ok'"
+    locked = f"pg_try_advisory_xact_lock_shared({_NODES_LOCK})"
+    pairs = ", ".join(f"'{name} {value}'" for name, value in pinned.items())
+    names = ", ".join(f"'{name}'" for name in pinned)
+    changed = f"""SELECT name FROM facts
+        WHERE name IN ({names}) AND name || ' ' || value NOT IN ({pairs}) LIMIT 1"""
+    return (
+        f"SELECT set_config('pombo.locked', {locked}::text, true);",
+        f"""CASE current_setting('pombo.locked') WHEN 'true' THEN coalesce(({changed}), 'ok')
+            ELSE 'maintenance' END""",
+    )

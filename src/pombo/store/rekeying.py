@@ -3,13 +3,9 @@
 from cryptography.exceptions import InvalidTag
 
 from pombo.store.driver import Store, StoreError
-from pombo.store.vault import Vault
+from pombo.store.vault import Vault, sealed_credentials
 
-_BATCH = 500
-_SEALED = """SELECT key, id, credentials FROM endpoints
-    WHERE key > $1 AND credentials IS NOT NULL ORDER BY key LIMIT $2"""
-# An endpoint may have been removed since it was read.
-_RESEAL = "UPDATE endpoints SET credentials = $2 WHERE key = $1 AND credentials IS NOT NULL"
+_RESEAL = "UPDATE endpoints SET credentials = $2 WHERE key = $1"
 
 
 async def rekey(store: Store, old: Vault, new: Vault) -> None:
@@ -18,9 +14,9 @@ async def rekey(store: Store, old: Vault, new: Vault) -> None:
         if await new.fits(tx):
             return
         await old.require(tx, store.name)
-        await new.claim(tx)  # First: it waits for those who write secrets, and stops any more.
-        after = 0
-        while rows := await tx.fetch(_SEALED, after, _BATCH):
+        await tx.lock_out_nodes()
+        await new.claim(tx)
+        async for rows in sealed_credentials(tx):
             resealed = []
             for key, owner, sealed in rows:
                 try:
@@ -28,4 +24,3 @@ async def rekey(store: Store, old: Vault, new: Vault) -> None:
                 except InvalidTag:
                     raise StoreError(f"Endpoint {owner} is damaged. Nothing changed.") from None
             await tx.execute_each(_RESEAL, resealed)
-            after = rows[-1][0]

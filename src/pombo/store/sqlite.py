@@ -19,7 +19,7 @@ import apsw
 import msgspec
 
 from pombo.store.columns import insert
-from pombo.store.driver import Clock, Row, StoreError, Unavailable, Write
+from pombo.store.driver import Clock, LockedOut, Row, StoreError, Unavailable, Write
 
 _CHECKPOINT_PAGES = 8000
 _OUTAGES = (apsw.FullError, apsw.IOError, apsw.BusyError, apsw.CantOpenError, apsw.ReadOnlyError)
@@ -82,6 +82,9 @@ class _Transaction:
     async def read_clock(self) -> None:
         """The only lock is the writer's, and the clock was read after taking it."""
 
+    async def lock_out_nodes(self) -> None:
+        """The claim on the file already keeps them out."""
+
 
 class SqliteStore:
     shared = False
@@ -92,11 +95,14 @@ class SqliteStore:
         "timestamp": "TEXT",
         "often_updated": "",
         "queue": "",
+        "postgres_only": "/*",
+        "end_postgres_only": "*/",
     }
 
     def __init__(self, path: Path, clock: Clock | None = None, claim: bool = True) -> None:
         """Open the file for this process alone; `open` adds the errors an operator can read."""
         self.name = str(path)
+        self.pinned: dict[str, str] = {}
         self._clock = clock or system_clock
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         self._claim = path.with_suffix(".lock").open("w")
@@ -142,7 +148,7 @@ class SqliteStore:
             reader = self._readers.pop() if self._readers else self._connect("PRAGMA query_only=1")
             try:
                 with reader:
-                    yield _Transaction(reader, self._clock)
+                    yield self._begin(reader)
             finally:
                 self._readers.append(reader)
 
@@ -153,7 +159,7 @@ class SqliteStore:
                 self._writer.execute("BEGIN IMMEDIATE")
                 try:
                     changes = self._writer.total_changes()
-                    yield _Transaction(self._writer, self._clock)
+                    yield self._begin(self._writer)
                     if self._writer.total_changes() == changes:
                         self._writer.execute("COMMIT")
                     else:
@@ -168,6 +174,12 @@ class SqliteStore:
                         self._checkpoint = asyncio.create_task(self._fold_wal())
 
     migrating = write
+
+    def _begin(self, connection: apsw.Connection) -> _Transaction:
+        for name, value in self.pinned.items():
+            if connection.execute("SELECT value FROM facts WHERE name = ?", (name,)).get != value:
+                raise LockedOut(name)
+        return _Transaction(connection, self._clock)
 
     def _note_wal_size(self, _connection: apsw.Connection, _name: str, pages: int) -> int:
         self._wal_pages = pages

@@ -1,17 +1,19 @@
 """Encryption at rest: AES-256-GCM, under a key derived from the operator's secret key."""
 
 import os
+from collections.abc import AsyncIterator, Sequence
 
 from cryptography.exceptions import InvalidTag
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 from cryptography.hazmat.primitives.hashes import SHA256
 from cryptography.hazmat.primitives.kdf.hkdf import HKDF
 
-from pombo.store.driver import StoreError, Transaction, Unavailable
+from pombo.store.driver import Row, StoreError, Transaction
 from pombo.store.migrate import get_fact, set_fact
 
 _NONCE_BYTES = 12
 _CHECK = "key_check"
+_BATCH = 500
 
 
 class Vault:
@@ -46,15 +48,19 @@ class Vault:
                 "Set POMBO_SECRET_KEY to that key."
             )
 
-    async def confirm(self, tx: Transaction, hold: bool) -> None:
-        """That the key has not been changed under this node; with `hold`, nor can be in `tx`."""
-        sql = f"SELECT value FROM facts WHERE name = $1 {'FOR SHARE' if hold else ''}"
-        if not all(self._passes(row[0]) for row in await tx.fetch(sql, _CHECK)):
-            raise Unavailable("the secret key was changed: restart this node with the new one")
-
     def _passes(self, check: str) -> bool:
         try:
             self.open(bytes.fromhex(check), _CHECK)
         except InvalidTag:
             return False
         return True
+
+
+async def sealed_credentials(tx: Transaction) -> AsyncIterator[Sequence[Row]]:
+    """Every endpoint's key, id and encrypted credentials, a batch at a time."""
+    sql = """SELECT key, id, credentials FROM endpoints
+        WHERE key > $1 AND credentials IS NOT NULL ORDER BY key LIMIT $2"""
+    after = 0
+    while rows := await tx.fetch(sql, after, _BATCH):
+        yield rows
+        after = rows[-1][0]
