@@ -31,7 +31,7 @@ async def opened(url):
     [
         "postgres://pombo@127.0.0.1:{port}/{name}",
         "postgresql://pombo@127.0.0.1:{port}/{name}?sslmode=disable&connect_timeout=10",
-        "postgresql://pombo@127.0.0.1:{port}/{name}?channel_binding=require&keepalives=1",
+        "postgresql://pombo@127.0.0.1:{port}/{name}?channel_binding=prefer&keepalives=1",
         "postgresql://pombo@127.0.0.1:{port}/{name}?application_name=mine&options=-c%20jit%3Don",
         "postgresql://pombo@127.0.0.1:{closed},127.0.0.1:{port}/{name}?target_session_attrs=any",
         "postgresql://pombo@127.0.0.1:{hung},127.0.0.1:{port}/{name}?connect_timeout=1",

@@ -74,8 +74,6 @@ class PostgresStore:
             store._idle.append(await store._connect())
         except Unavailable as error:
             raise StoreError(f"{store.name} cannot be used: {error}") from None
-        if store._location.wants_channel_binding:
-            log.warning("channel_binding is not supported; sslmode=verify-full checks the server")
         store._watchdog = asyncio.create_task(
             poll(store._end_overdue, _WATCH_EVERY_S, "looking for overdue transactions failed")
         )
@@ -163,7 +161,7 @@ class PostgresStore:
         for url in list(urls):
             try:
                 connection = await Connection.open(
-                    url, self._location.connect_timeout_s, self._clock
+                    url, self._location.tls[url], self._location.connect_timeout_s, self._clock
                 )
             except Unavailable as error:
                 reasons.append(str(error))

@@ -1,8 +1,10 @@
 """One connection to PostgreSQL, direct or through a pooler, and the transaction it is in."""
 
 import asyncio
+import ssl
 import time
 from collections.abc import Mapping, Sequence
+from functools import partial
 from itertools import count
 from typing import Any, Self
 
@@ -11,6 +13,7 @@ from asyncpg.prepared_stmt import PreparedStatement
 
 from pombo.store import postgres_bulk
 from pombo.store.driver import Clock, LockedOut, Row, Unavailable, Write
+from pombo.store.postgres_tls import Tls
 
 SETTINGS = {
     "search_path": "pombo",
@@ -58,12 +61,12 @@ class Connection:
         self._settings = "".join(f"SET LOCAL {n} = '{value}';" for n, value in SETTINGS.items())
 
     @classmethod
-    async def open(cls, url: str, timeout_s: float, clock: Clock | None) -> Self:
+    async def open(cls, url: str, tls: Tls, timeout_s: float, clock: Clock | None) -> Self:
         """Connect to one host, if it takes writes."""
         raw = None
         try:
             async with asyncio.timeout(timeout_s):
-                raw = await asyncpg.connect(url, statement_cache_size=0, timeout=None)
+                raw = await _connect(url, tls)
                 connection = cls(raw, clock)
                 await connection._inspect()
         except BaseException as error:
@@ -182,6 +185,23 @@ class Connection:
             self.raw.terminate()
             # Only the first line: the details can quote a row.
             raise Unavailable(str(error).partition("\n")[0]) from error
+
+
+async def _connect(url: str, tls: Tls) -> asyncpg.Connection:
+    """Under `allow` and `prefer`, a server that refuses one way is asked in the other."""
+    connect = partial(asyncpg.connect, url, statement_cache_size=0, timeout=None)
+    first, *others = tls.attempts()
+    try:
+        return await connect(ssl=first)
+    except ssl.SSLCertVerificationError as error:
+        raise Unavailable(
+            f"its certificate was refused ({error.verify_message}). Use the host name that it "
+            "has, and give its authority in sslrootcert."
+        ) from None
+    except (OSError, asyncpg.InvalidAuthorizationSpecificationError) as error:
+        if not others or isinstance(error, asyncpg.InvalidPasswordError):
+            raise
+    return await connect(ssl=others[0])
 
 
 def _checks(pinned: Mapping[str, str]) -> tuple[str, str]:

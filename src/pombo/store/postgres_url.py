@@ -1,10 +1,14 @@
 """Reading a connection URL as libpq would, into one URL for each host that asyncpg accepts."""
 
+import configparser
+import os
 import re
+from pathlib import Path
 from urllib.parse import parse_qsl, quote, unquote, urlencode
 
 from msgspec import Struct
 
+from pombo.store import postgres_tls
 from pombo.store.driver import StoreError
 
 _CONNECT_TIMEOUT_S = 5
@@ -12,8 +16,8 @@ _URL = re.compile(r"postgres(?:ql)?://(?:([^/?]*)@)?([^/?#@]*)(/[^?#@]*)?(?:\?([
 _HOST = re.compile(r"(\[[^\]]+\]|[^:\[\]]*)(:\d{1,5})?")
 # For other clients: asyncpg would pass these on to the server, which refuses them.
 _NOT_OURS = re.compile(
-    "channel_binding|gssencmode|keepalives.*|load_balance_hosts|pgbouncer|sslcompression|sslsni"
-    "|target_session_attrs|tcp_user_timeout"
+    "keepalives.*|load_balance_hosts|pgbouncer|sslcompression|sslsni|target_session_attrs"
+    f"|tcp_user_timeout|{'|'.join(postgres_tls.VARIABLES)}"
 )
 
 
@@ -21,7 +25,7 @@ class Location(Struct):
     name: str  # Without the user, the password and the options.
     urls: list[str]
     connect_timeout_s: int
-    wants_channel_binding: bool
+    tls: dict[str, postgres_tls.Tls]  # By URL.
 
 
 def locate(url: str) -> Location:
@@ -45,12 +49,30 @@ def locate(url: str) -> Location:
 
     login = login and ":".join(quote(unquote(each), "") for each in login.split(":", 1)) + "@"
     query = urlencode({name: v for name, v in options.items() if not _NOT_OURS.fullmatch(name)})
+    given, tls = _with_defaults(options), {}
+    for host in hosts:
+        on_socket = unquote(host or given.get("host", "/")).startswith("/")
+        tls[f"postgresql://{login}{host}{path}?{query}"] = postgres_tls.choose(given, on_socket)
     return Location(
         name=f"postgresql://{','.join(hosts)}{path}",
-        urls=[f"postgresql://{login}{host}{path}?{query}" for host in hosts],
+        urls=list(tls),
         connect_timeout_s=int(timeout_s) or _CONNECT_TIMEOUT_S,
-        wants_channel_binding=options.get("channel_binding") == "require",
+        tls=tls,
     )
+
+
+def _with_defaults(options: dict[str, str]) -> dict[str, str]:
+    """The URL comes first, then the service that it names, then the environment."""
+    variables = postgres_tls.VARIABLES | {"host": "PGHOST"}
+    sources = [{name: os.environ.get(variable, "") for name, variable in variables.items()}]
+    if "service" in options:
+        services = configparser.ConfigParser(interpolation=None)
+        try:
+            services.read(os.getenv("PGSERVICEFILE") or Path.home() / ".pg_service.conf")
+            sources.append(dict(services.items(options["service"])))
+        except (configparser.Error, RuntimeError):
+            raise StoreError("database: the service file does not define that service.") from None
+    return {name: value for each in (*sources, options) for name, value in each.items() if value}
 
 
 def _hosts_in_options(options: dict[str, str]) -> list[str]:
