@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 
 from pombo.rules.addresses import Network
 from pombo.rules.refusal import Refusal
-from pombo.rules.urls import mask_url, normalize_url, origin
+from pombo.rules.urls import AmbiguousUrl, judge_url, mask_url, normalize_url, origin
 
 
 def refusal_of(url):
@@ -23,6 +23,7 @@ def refusal_of(url):
         ("https://my_host.test.:8443/", "https://my_host.test.:8443/"),
         ("https://faß.test/ação 1", "https://xn--fa-hia.test/a%C3%A7%C3%A3o%201"),
         ("https://u:p@ss@h.test/@x", "https://u:p%40ss@h.test/@x"),
+        ("https://h.test/a|b?c={d}^%", "https://h.test/a|b?c={d}^%"),
         ("https://[2606:4700:0::A]/", "https://[2606:4700::a]/"),
     ],
 )
@@ -72,6 +73,48 @@ def test_a_refusal_has_its_code_and_repeats_no_token(url, code):
     refusal = refusal_of(f"{url}/hook?token=CANARY")
     assert refusal.code == code
     assert "CANARY" not in refusal.detail
+
+
+@pytest.mark.parametrize("mark", "#/?\\")
+@pytest.mark.parametrize(
+    "login", ["user:123{}CANARY", "user:{}CANARY", "user:CANARY{}x", "user:p@ss{}CANARY"]
+)
+@pytest.mark.parametrize("rest", ["host/", "h.test", "h.test:8443/a?b=c"])
+def test_a_password_that_would_end_the_host_is_refused_with_the_cause(login, mark, rest):
+    refusal = refusal_of(f"https://{login.format(mark)}@{rest}")
+    assert isinstance(refusal, AmbiguousUrl)
+    assert refusal.code == "invalid_url"
+    assert "%23" in refusal.detail
+    assert "CANARY" not in refusal.detail
+
+
+@pytest.mark.parametrize("login", ["john.doe:123#x", "us#er:password", "DOMAIN\\user:password"])
+def test_so_is_a_user_name(login):
+    assert isinstance(refusal_of(f"https://{login}@h.test/"), AmbiguousUrl)
+
+
+@pytest.mark.parametrize(
+    "url",
+    [
+        "https://host/a@b",
+        "https://host/a@b.test/c",
+        "https://host:8443/a@b",
+        "https://host:8443/hook?email=a@b.test",
+        "https://localhost:8443/a@b.test/",
+        "https://h.test:8443/a@b.test/c",
+        "https://u:p@h.test/a@b.test/c",
+        "https://[2606:4700::a]:8443/a@b.test/",
+        "https://user:123%23x@host/",
+    ],
+)
+def test_an_honest_url_may_hold_an_at_sign(url):
+    assert normalize_url(url, Network()) == url
+    assert normalize_url(f"{url}#to=a@b.test", Network()) == url
+
+
+def test_a_url_that_was_saved_before_it_was_thought_ambiguous_is_still_read():
+    url = "https://user:123/x@host/"
+    assert (judge_url(url, Network()).host, mask_url(url)) == ("user", url)
 
 
 def test_the_length_limit_holds_before_and_after_escaping():

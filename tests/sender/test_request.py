@@ -34,6 +34,7 @@ async def test_only_the_stated_headers_are_sent(sender, receiver):
     assert headers.pop("webhook-signature").startswith("v1,")
     assert headers == {
         "host": f"h.test:{receiver.port}",
+        "accept": "*/*",
         "content-type": "application/json",
         "content-length": "7",
         "user-agent": f"Pombo/{version('pombo')}",
@@ -45,9 +46,16 @@ async def test_only_the_stated_headers_are_sent(sender, receiver):
 
 @pytest.mark.parametrize(
     ("typed", "requested"),
-    [("/p?a=1%3A2&sp=%2Frun", "/p?a=1%3A2&sp=%2Frun"), ("", "/"), ("/a/..//b?", "/a/..//b?")],
+    [
+        ("/p?a=1%3A2&sp=%2frun", "/p?a=1%3A2&sp=%2frun"),
+        ("", "/"),
+        ("/a/..//b?a[]=1", "/a/..//b?a[]=1"),
+        ("/a|b^c?d={e}|%7C", "/a%7Cb%5Ec?d=%7Be%7D%7C%7C"),
+        ("/100%/%zz?%%41%4", "/100%25/%25zz?%25%41%254"),
+        ('/"<`\\> é', "/%22%3C%60%5C%3E%20%C3%A9"),
+    ],
 )
-async def test_path_and_query_arrive_unchanged(sender, receiver, typed, requested):
+async def test_path_and_query_arrive_escaped_once(sender, receiver, typed, requested):
     await sender.send(request_to(normalize_url(receiver.url(typed, "h.test"), Network())))
     assert (await receiver.next()).path == requested
 
@@ -68,11 +76,13 @@ async def test_url_credentials_become_basic_auth_for_that_request_alone(sender, 
     assert "authorization" not in second.headers
 
 
-async def test_custom_authorization_and_user_agent_replace_the_usual_ones(sender, receiver):
-    headers = {"AUTHORIZATION": "Bearer t", "user-agent": "Acme"}
+async def test_custom_headers_replace_the_usual_ones(sender, receiver):
+    headers = {"AUTHORIZATION": "Bearer t", "user-agent": "Acme", "ACCEPT": "a/b"}
     await sender.send(request_to(receiver.url(host="u:p@h.test"), headers=headers))
     got = await receiver.next()
     assert (got.headers["authorization"], got.headers["user-agent"]) == ("Bearer t", "Acme")
+    assert got.headers["accept"] == "a/b"
+    assert "*/*" not in got.head
     assert "Basic" not in got.head
     assert "Pombo" not in got.head
 

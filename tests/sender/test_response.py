@@ -2,6 +2,7 @@ import asyncio
 
 import pytest
 
+from pombo.rules.signatures import SignatureScheme
 from pombo.sender.response import Response
 from tests.support.receiver import hang, reply, then_close
 from tests.support.sending import SECRET, request_to, result
@@ -20,7 +21,12 @@ ANSWERS = {
     "gzip": (reply(200, b"\x1f\x8b\x00\xff", {"Content-Encoding": "gzip"}), 200, None),
     "latin-1 header": (reply(headers={"X": "caf\xe9"}), 200, None),
     "12 KiB header": (reply(headers={"X": "a" * 12288}), 200, None),
-    "100 KiB header": (reply(headers={"X": "a" * 102400}), None, "invalid_response"),
+    "100 KiB header": (reply(headers={"X": "a" * 102400}), 200, None),
+    "endless header": (reply(headers={"X": "a" * 400_000}), 200, "invalid_response"),
+    "TLS alert": (b"\x15\x03\x03\x00\x02\x02\x32", None, "invalid_response"),
+    "no status": (b"HTTP/1.1 OK\r\n\r\n", None, "invalid_response"),
+    "lower case": (b"http/1.1 500 No\r\ncontent-length: 0\r\n\r\n", 500, None),
+    "over the limit, odd": (reply(200, b"x" * 8193, {"X": "\x01"}), 200, "response_too_large"),
     "garbage": (b"220 mail ready\r\n\r\n", None, "invalid_response"),
     "status 042": (reply("042"), None, "invalid_response"),
     "status 799": (reply(799), 799, None),
@@ -31,7 +37,7 @@ ANSWERS = {
     "over the limit": (reply(500, b"x" * 8193), 500, "response_too_large"),
     "over the limit, chunked": (in_one_byte_chunks(8193), 200, "response_too_large"),
     "bad chunk": (CHUNKED + b"zz\r\n", 200, "invalid_response"),
-    "endless trailer": (CHUNKED + b"0\r\nX: " + b"a" * 102400, 200, "invalid_response"),
+    "endless trailer": (CHUNKED + b"0\r\nX: " + b"a" * 400_000, 200, "invalid_response"),
     "interim": (b"HTTP/1.1 100 Continue\r\n\r\n" + HINT + reply(201), 201, None),
     "endless interim": (HINT * 2000, None, "invalid_response"),
     "upgrade": (b"HTTP/1.1 101 S\r\nConnection: upgrade\r\nUpgrade: x\r\n\r\n", 101, None),
@@ -48,8 +54,9 @@ async def test_each_answer_has_its_outcome(sender, receiver, answer, status_code
 @pytest.mark.parametrize(("answer", "status_code", "error"), ANSWERS.values(), ids=ANSWERS)
 async def test_the_outcome_is_the_same_a_byte_at_a_time(answer, status_code, error):
     response = Response(8192)
-    for at in range(len(answer)):
-        response.feed(answer[at : at + 1])
+    step = 1 if len(answer) < 60_000 else 61
+    for at in range(0, len(answer), step):
+        response.feed(answer[at : at + step])
     assert response.done
     assert response.status_code == status_code
     assert ("response_too_large" if response.oversized else response.error) == error
@@ -61,7 +68,8 @@ async def test_the_outcome_is_the_same_a_byte_at_a_time(answer, status_code, err
         (b"HTTP/1.0 200 OK\r\n\r\nall of it", (200, None)),
         (reply(200, b"cut short")[:-1], (200, "connection_error")),
         (CHUNKED + b"1\r\nx\r\n", (200, "connection_error")),
-        (b"HTTP/1.1 200 OK\r\n", (None, "connection_error")),
+        (b"HTTP/1.1 200 OK\r\n", (200, None)),
+        (b"HTTP/1.1 20", (None, "connection_error")),
         (HINT, (None, "connection_error")),
     ],
 )
@@ -88,6 +96,68 @@ async def test_where_size_is_ignored_the_status_decides_and_the_rest_is_not_read
     outcome = await sender.send(request_to(receiver.url(), oversized_fails=False))
     assert result(outcome) == (200, None)
     await receiver.disconnection()
+
+
+@pytest.mark.parametrize(
+    "start",
+    [
+        reply(200, b"cut short")[:-1],
+        reply(200, b"cut short", {"X": "\x01"})[:-1],
+        CHUNKED + b"1\r\nx\r\n",
+        CHUNKED + b"not a chunk\r\n",
+        b"HTTP/1.1 200 OK\r\n\r\nno length",
+        b"HTTP/1.1 200 OK\r\nX: half a hea",
+        b"HTTP/1.1 200 OK\r\nX: " + b"a" * 400_000,
+    ],
+    ids=range(7),
+)
+@pytest.mark.parametrize("hangs_up", [True, False])
+async def test_where_size_is_ignored_a_2xx_need_not_end(sender, listen, start, hangs_up):
+    receiver = await listen(default=then_close(start) if hangs_up else start)
+    request = request_to(receiver.url(), oversized_fails=False, timeout_s=5 if hangs_up else 0.4)
+    outcome = await sender.send(request)
+    assert (*result(outcome), outcome.cause) == (200, None, None)
+    await receiver.disconnection()
+
+
+async def test_a_refusal_that_is_cut_short_is_an_error_under_any_policy(sender, listen):
+    receiver = await listen(default=then_close(reply(410, b"gone")[:-1]))
+    outcome = await sender.send(request_to(receiver.url(), oversized_fails=False))
+    assert result(outcome) == (410, "connection_error")
+
+
+@pytest.mark.parametrize(
+    ("name", "cause"),
+    [("garbage", "not_http"), ("bad chunk", "bad_chunk"), ("endless header", "head_too_large")],
+)
+async def test_an_invalid_answer_has_its_cause(sender, receiver, name, cause):
+    receiver.script(ANSWERS[name][0])
+    assert (await sender.send(request_to(receiver.url()))).cause == cause
+
+
+async def test_a_redirect_says_where_it_pointed(sender, receiver):
+    receiver.script(reply(308, headers={"Location": "https://www.h.test/hooks/canary/?k=CANARY"}))
+    outcome = await sender.send(request_to(receiver.url("/hooks/canary")))
+    assert outcome.cause == "redirect https://www.h.test/hooks/***/"
+
+
+async def test_folded_values_are_read_whole(sender, receiver):
+    receiver.script(reply(429, headers={"Retry-After": "Sun, 06 Nov\r\n\t1994 08:49:37 GMT"}))
+    outcome = await sender.send(request_to(receiver.url()))
+    assert outcome.retry_after == "Sun, 06 Nov 1994 08:49:37 GMT"
+
+
+async def test_an_echo_of_the_whole_request_holds_no_credential(sender, receiver):
+    async def echo(request, writer):
+        writer.write(reply(400, f"{request.head} {SECRET} CANARY-3".encode()))
+
+    receiver.script(echo)
+    url = receiver.url("/hooks/CANARY|1", host="me:CANARY-2@h.test")
+    extra = SignatureScheme(header="X-Sig"), "CANARY-3"
+    excerpt = (await sender.send(request_to(url, extra_signature=extra))).excerpt
+    assert excerpt.startswith(b"POST *** HTTP/1.1\r\n")
+    assert b"Authorization: Basic ***\r\n" in excerpt
+    assert excerpt.endswith(b" *** ***")
 
 
 async def test_a_redirect_is_not_followed(sender, receiver):

@@ -72,6 +72,8 @@ SENTENCES = {
     # Reading the answer.
     "redirect": "The answer is a redirect to {detail}, which is not followed.",
     "not_http": "The answer is not HTTP.",
+    "head_too_large": "The answer's headers are too long.",
+    "bad_chunk": "The answer says that its body comes in chunks, but it does not.",
 }
 
 

@@ -1,8 +1,9 @@
 """The one parser of URLs, so that the URL that is judged is the URL that is requested."""
 
+import base64
 import re
 from ipaddress import IPv4Address, IPv6Address
-from urllib.parse import quote
+from urllib.parse import quote, unquote_to_bytes
 
 import idna
 import msgspec
@@ -24,10 +25,25 @@ _MAX_NAME_CHARS = 253
 # With `%` among these, an escape that is already there is never escaped again.
 _KEPT_IN_CREDENTIALS = "%!$&'()*+,;=:"
 _KEPT_IN_PATH = _KEPT_IN_CREDENTIALS + "/?@[]{}|^"
+# These are saved as they were typed, but servers such as Tomcat refuse them in a request.
+_ESCAPED_WHEN_SENT = re.compile(r"[{}|^]|%(?![0-9A-Fa-f]{2})")
+# The first of / ? # and \ ends the host. If it is in a password, the user passes for the host.
+_AT_AFTER_HOST = re.compile(r"[^/]*//(?P<authority>[^/?#\\]*)(?P<between>[/?#\\][^@]*)@")
+
+
+class UnescapedCredentials(ValueError):
+    def __init__(self) -> None:
+        super().__init__(
+            "the user name or password seems to hold a #, /, ? or \\, which ends the host. Write "
+            "it as %23, %2F, %3F or %5C. If the @ is part of the path, write that as %40"
+        )
 
 
 class Target(msgspec.Struct, frozen=True):
-    """A URL's parts, in ASCII. `path` includes the query; `address` is set for a literal host."""
+    """A URL's parts, in ASCII. `address` is set for a literal host.
+
+    `path` includes the query, and is the form that is saved. `sent_path` is the form in a request.
+    """
 
     scheme: str
     credentials: str
@@ -35,6 +51,7 @@ class Target(msgspec.Struct, frozen=True):
     address: Address | None
     port: int
     path: str
+    sent_path: str
     authority: str
     origin: str
 
@@ -42,12 +59,23 @@ class Target(msgspec.Struct, frozen=True):
         at = "@" if credentials else ""
         return f"{self.scheme}://{credentials}{at}{self.authority}{self.path}"
 
+    def basic_token(self) -> str:
+        """What follows `Basic` in an Authorization header, or nothing if there is no login."""
+        user, _, password = self.credentials.partition(":")
+        login = unquote_to_bytes(f"{user}:{password}")
+        return base64.b64encode(login).decode() if self.credentials else ""
+
 
 def parse_target(url: str) -> Target:
     """Raises a ValueError that quotes nothing of the URL, since any part may hold a token."""
     if not url.isprintable():
         raise ValueError("remove the line breaks and invisible characters")
     parts = _URL.fullmatch(url)
+    if late_at := _AT_AFTER_HOST.match(url):
+        # A saved URL always parses and has no fragment, so this never refuses one.
+        has_password = ":" in late_at["authority"]
+        if late_at["between"][0] in "#\\" or (parts is None and has_password):
+            raise UnescapedCredentials
     if parts is None:
         raise ValueError("write it as scheme://host[:port]/path, such as https://example.com/hook")
     scheme = parts["scheme"].lower()
@@ -60,13 +88,15 @@ def parse_target(url: str) -> Target:
         raise ValueError("the host must be a domain name, or an IP address in full") from None
     authority = bracket(host) + ("" if port == _DEFAULT_PORTS[scheme] else f":{port}")
     path = quote(parts["path"] or "", _KEPT_IN_PATH)
+    path = path if path.startswith("/") else f"/{path}"
     return Target(
         scheme=scheme,
         credentials=quote(parts["credentials"] or "", _KEPT_IN_CREDENTIALS),
         host=host,
         address=address,
         port=port,
-        path=path if path.startswith("/") else f"/{path}",
+        path=path,
+        sent_path=_ESCAPED_WHEN_SENT.sub(lambda found: quote(found[0]), path),
         authority=authority,
         origin=f"{scheme}://{authority}",
     )

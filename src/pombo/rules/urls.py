@@ -1,15 +1,32 @@
 """Endpoint URLs: which are accepted, how they are saved, and how much of one is shown."""
 
+import re
+
 from pombo.rules.addresses import Network, classify, is_safe
 from pombo.rules.refusal import Refusal
-from pombo.rules.targets import Target, parse_target
+from pombo.rules.targets import Target, UnescapedCredentials, parse_target
 
 MAX_URL_CHARS = 4096
+
+# `https://user:123/x@example.com/` is a valid URL, of the host `user` and the port 123. It is told
+# from an honest one by a "host" with no dot, and by an @ that is followed by what looks like one.
+_PASSWORD_AS_PORT = re.compile(
+    r"[^/]*+//(?![^/?#]*localhost[:/])(?:[^/?#@:]*+:[^/?#@]*+@[^/?#.\[]*+|[^/?#.:\[]*+:\d*+)"
+    r"(?![^@]*[?&][\w-]+=)(?:/[^@#]*+@[\w-]+[.:/]|\?[^@#]*+@)",
+    re.IGNORECASE,
+)
+
+
+class AmbiguousUrl(Refusal):
+    """A password was not escaped. The portal has words of its own for this refusal."""
 
 
 def normalize_url(text: str, network: Network) -> str:
     """The form to save and compare. The fragment is dropped, as it is never sent."""
     target = judge_url(text, network)
+    # Not in `judge_url`, which the sender uses too, so that a URL once saved goes on working.
+    if _PASSWORD_AS_PORT.match(text):
+        raise _invalid(UnescapedCredentials())
     url = target.url(target.credentials)
     _check_length(url)  # Escaping can make it longer.
     return url
@@ -22,7 +39,7 @@ def judge_url(text: str, network: Network) -> Target:
     try:
         target = parse_target(text)
     except ValueError as error:
-        raise Refusal("invalid_url", f"`url`: {error}.") from None
+        raise _invalid(error) from None
     if target.scheme == "http" and not network.allow_http:
         raise Refusal("insecure_url", "`url`: plain HTTP is not allowed. Use https://.")
     if target.address and not is_safe(target.address, network):
@@ -42,6 +59,11 @@ def origin(url: str) -> str:
 def mask_url(url: str) -> str:
     target = parse_target(url)
     return target.url("***" if target.credentials else "")
+
+
+def _invalid(error: ValueError) -> Refusal:
+    kind = AmbiguousUrl if isinstance(error, UnescapedCredentials) else Refusal
+    return kind("invalid_url", f"`url`: {error}.")
 
 
 def _check_length(url: str) -> None:

@@ -10,6 +10,7 @@ import structlog
 from pombo.rules.addresses import Network, classify
 from pombo.rules.causes import with_detail
 from pombo.rules.outcome import Outcome
+from pombo.rules.redirects import redirect_cause
 from pombo.rules.refusal import Refusal
 from pombo.rules.targets import parse_target
 from pombo.rules.urls import judge_url
@@ -17,7 +18,7 @@ from pombo.sender.connection import Connection
 from pombo.sender.dialler import Dialler
 from pombo.sender.failure import Failure, Progress, system_cause
 from pombo.sender.pool import Pool
-from pombo.sender.request import Request, answers_challenge, encode_post, mask_echoes
+from pombo.sender.request import Request, answers_challenge, encode_post, masker_of
 from pombo.sender.resolver import DnsResolver, Resolver
 from pombo.sender.response import Response
 
@@ -38,7 +39,7 @@ class Sender:
     async def send(self, request: Request) -> Outcome:
         """Raises nothing but cancellation."""
         started = time.monotonic()
-        response = Response(request.max_response_bytes)
+        response = Response(request.max_response_bytes, not request.oversized_fails)
         progress = Progress()
         challenge = secrets.token_urlsafe(32) if request.challenge else None
         try:
@@ -144,11 +145,13 @@ def _outcome(
     ):
         error = "challenge_mismatch"
         cause = "challenge_wrong" if response.challenge_answer else "challenge_missing"
+    elif response.location and not error and 300 <= (response.status_code or 0) < 400:
+        cause = redirect_cause(request.url, response.location, masker_of(request))
     return Outcome(
         status_code=response.status_code,
         error=error,
         duration_us=int(duration_s * 1e6),
-        excerpt=mask_echoes(response.excerpt, request),
+        excerpt=response.body_start and masker_of(request).excerpt(response.body_start),
         retry_after=response.retry_after,
         cause=cause,
         sent=sent,

@@ -1,20 +1,19 @@
 """What an attempt sends, and its bytes on the wire."""
 
-import base64
 from datetime import UTC, datetime
 from functools import lru_cache
 from importlib.metadata import version
-from urllib.parse import unquote_to_bytes, urlsplit
 
 import msgspec
 from standardwebhooks import Webhook, WebhookVerificationError
 
-from pombo.models import MASK
+from pombo.rules.echoes import Masker, masker_for
 from pombo.rules.signatures import SignatureScheme
 from pombo.rules.targets import Target, bracket
 
 _USER_AGENT = f"User-Agent: Pombo/{version('pombo')}\r\n"
-_SHORTEST_TOKEN = 8
+# Some firewalls refuse a request that has no Accept header.
+_ACCEPT = "Accept: */*\r\n"
 
 _signer = lru_cache(maxsize=16_384)(Webhook)
 
@@ -42,7 +41,7 @@ def encode_post(request: Request, target: Target, challenge: str | None) -> byte
         _signer(secret).sign(request.event_id, moment, request.body) for secret in request.secrets
     ]
     head = (
-        f"POST {target.path} HTTP/1.1\r\n"
+        f"POST {target.sent_path} HTTP/1.1\r\n"
         f"Host: {target.authority}\r\n"
         "Content-Type: application/json\r\n"
         f"Content-Length: {len(request.body)}\r\n"
@@ -56,7 +55,7 @@ def encode_post(request: Request, target: Target, challenge: str | None) -> byte
 
 def encode_connect(proxy: Target, address: str, port: int) -> bytes:
     authority = f"{bracket(address)}:{port}"
-    login = f"Proxy-Authorization: {_basic(proxy)}\r\n" if proxy.credentials else ""
+    login = f"Proxy-Authorization: Basic {proxy.basic_token()}\r\n" if proxy.credentials else ""
     return f"CONNECT {authority} HTTP/1.1\r\nHost: {authority}\r\n{_USER_AGENT}{login}\r\n".encode()
 
 
@@ -72,8 +71,8 @@ def answers_challenge(secrets: list[str], challenge: str, answer: str) -> bool:
 
 def _optional_lines(request: Request, target: Target, challenge: str | None) -> str:
     """Of two with one name the later is sent: ours, the URL's, the custom one, the signature."""
-    lines = {"user-agent": _USER_AGENT}
-    headers = [("Authorization", _basic(target))] if target.credentials else []
+    lines = {"user-agent": _USER_AGENT, "accept": _ACCEPT}
+    headers = [("Authorization", f"Basic {target.basic_token()}")] if target.credentials else []
     headers += request.headers.items()
     if request.extra_signature:
         scheme, key = request.extra_signature
@@ -85,16 +84,9 @@ def _optional_lines(request: Request, target: Target, challenge: str | None) -> 
     return "".join(lines.values())
 
 
-def _basic(target: Target) -> str:
-    user, _, password = target.credentials.partition(":")
-    return f"Basic {base64.b64encode(unquote_to_bytes(f'{user}:{password}')).decode()}"
-
-
-def mask_echoes(excerpt: bytes, request: Request) -> bytes:
-    """Error pages quote the request, and an excerpt is shown to those who may not see its URL."""
-    if len(excerpt) >= _SHORTEST_TOKEN:
-        url = urlsplit(request.url)
-        for text in (url.path, url.query, *request.headers.values()):
-            if len(text) >= _SHORTEST_TOKEN:
-                excerpt = excerpt.replace(text.encode(), MASK.encode())
-    return excerpt
+def masker_of(request: Request) -> Masker:
+    """What hides this request's credentials in the answer."""
+    keys = request.secrets
+    if request.extra_signature:
+        keys = [*keys, request.extra_signature[1]]
+    return masker_for(request.url, tuple(request.headers.values()), tuple(keys))
