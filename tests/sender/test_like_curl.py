@@ -111,7 +111,9 @@ async def test_what_curl_reads_is_read_the_same(make_sender, listen, tmp_path):
         outcome = await sender.send(request_to(receiver.url(f"/{number}")))
         assert result(outcome) == (status_code, None), answers[number][:500]
         assert len(receiver.requests) == 1
-        assert outcome.excerpt == body[:1024], answers[number][:500]
+        # With this coding curl ignores the length, and takes any junk for part of the body.
+        if b"Transfer-Encoding: identity" not in answers[number]:
+            assert outcome.excerpt == body[:1024], answers[number][:500]
 
 
 def read_in_pieces(answer, size):

@@ -60,19 +60,20 @@ class LenientParser:
         while status_code < 200 and status_code != 101:
             status_code = yield from self._read_status()
             head = yield from self._read_to_empty_line(or_close=True)
-        chunked, length = False, None
+        codings, length = b"", None
         for name, folded in _HEADER.findall(head):
             value = b" ".join(folded.split())
             self._listener.on_header(name, value)
             if name.lower() == b"transfer-encoding":
-                chunked |= b"chunked" in value.lower()
+                codings += value.lower() + b","
             elif name.lower() == b"content-length":
                 length = _LENGTH.match(value)
         if not (head_only or self._closed or status_code in (101, 204, 304)):
-            if chunked:
+            if b"chunked" in codings:
                 yield from self._read_chunks()
             elif length:
-                yield from self._read_body(int(length[1]))
+                # Beside a coding such as `identity`, curl does not hold a server to its length.
+                yield from self._read_body(int(length[1]), or_close=bool(codings))
             else:
                 yield from self._read_until_closed()
         self.done = True
@@ -105,9 +106,11 @@ class LenientParser:
                 break
         raise Unreadable("bad_chunk")
 
-    def _read_body(self, length: int) -> Generator[None, None, None]:
+    def _read_body(self, length: int, *, or_close: bool = False) -> Generator[None, None, None]:
         while length:
             while not self._buffer:
+                if or_close and self._closed:
+                    return
                 yield
             piece = self._take(min(length, len(self._buffer)))
             length -= len(piece)
