@@ -11,7 +11,7 @@ from pathlib import Path
 import click
 import uvloop
 
-from benchmarks import at_scale, interfaces, systems  # noqa: F401 (they register workloads)
+from benchmarks import at_scale, interfaces, large_accounts, systems  # noqa: F401 (workloads)
 from benchmarks.receiver import make_certificates, receiving
 from benchmarks.workloads import WORKLOADS
 

@@ -52,12 +52,12 @@ class Node:
     def signal(self, number):
         self.service.process.signal(number)
 
-    def check_database(self):
-        """What `pombo db check` objects to, if anything."""
+    def run_db(self, command):
+        """What `pombo db check` or `pombo db repair` objects to, if anything."""
         service = self.service
         flags = "--data-dir", service.data_dir, "--config", service.directory / "pombo.toml"
-        with Process("db", "check", *flags, env=service.env) as check:
-            return check.output if check.wait() else ""
+        with Process("db", command, *flags, env=service.env) as process:
+            return process.output if process.wait() else ""
 
     def _note_end(self):
         self.port = None

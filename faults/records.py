@@ -12,10 +12,13 @@ class SqliteRecords:
         self._path = str(data_dir / "pombo.db")
 
     async def fetch(self, sql):
-        return await asyncio.to_thread(self._fetch, sql)
+        return await asyncio.to_thread(self._run, sql, apsw.SQLITE_OPEN_READONLY)
 
-    def _fetch(self, sql):
-        with closing(apsw.Connection(self._path, flags=apsw.SQLITE_OPEN_READONLY)) as connection:
+    async def change(self, sql):
+        await asyncio.to_thread(self._run, sql, apsw.SQLITE_OPEN_READWRITE)
+
+    def _run(self, sql, flags):
+        with closing(apsw.Connection(self._path, flags=flags)) as connection:
             connection.set_busy_timeout(5000)
             return connection.execute(sql).fetchall()
 
@@ -30,3 +33,5 @@ class PostgresRecords:
             return [tuple(row) for row in await connection.fetch(sql)]
         finally:
             await connection.close()
+
+    change = fetch

@@ -65,7 +65,7 @@ class Trial(AsyncExitStack):
         await self._settle(endpoints)
         await asyncio.gather(*(node.stop() for node in self.nodes))
         await audit.audit(self.report, self.ledger, self.records, endpoints)
-        self.report.database_faults = await asyncio.to_thread(first.check_database)
+        self.report.database_faults = await asyncio.to_thread(first.run_db, "check")
 
     async def until(self, what, condition):
         """A fault that never bites, or is never recovered from, fails the run."""

@@ -27,6 +27,10 @@ schedule = {["50ms"] * 50}
 endpoint_concurrency = {ENDPOINT_SLOTS}
 account_concurrency = {ACCOUNT_SLOTS}
 
+[policies.large]
+extends = "quick"
+max_endpoints = 1000
+
 [policies.capped]
 extends = "quick"
 daily_attempts = {QUOTA}

@@ -4,7 +4,7 @@ from functools import partial
 
 import uvloop
 
-from faults.scenarios import clients, database, machine, outbox, processes
+from faults.scenarios import accounts, clients, database, machine, outbox, processes
 from faults.scenarios.stores import on_postgres, on_sqlite
 from faults.trial import Trial
 
@@ -23,6 +23,9 @@ FAULTS = {
     "overload-sqlite": partial(machine.overload, on=on_sqlite),
     "overload-postgres": partial(machine.overload, on=partial(on_postgres, nodes=1)),
     "outbox-flood": outbox.flood,
+    "large-account": accounts.large,
+    "damaged-sqlite": partial(accounts.damaged, on=on_sqlite),
+    "damaged-postgres": partial(accounts.damaged, on=on_postgres),
 }
 
 

@@ -3,7 +3,7 @@ import pytest
 from faults.scenarios import FAULTS, run
 from tests.support.postgres import require
 
-ON_SQLITE = {"kill-sqlite", "disk-full", "bad-clients", "overload-sqlite"}
+ON_SQLITE = {"kill-sqlite", "disk-full", "bad-clients", "overload-sqlite", "damaged-sqlite"}
 
 
 @pytest.mark.parametrize("name", FAULTS)

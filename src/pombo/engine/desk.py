@@ -91,6 +91,8 @@ class Desk:
     async def write(self) -> None:
         for book in self.books.values():
             overdue.close(book, self.desks.leases_hold_until)
+            if self.changes.endpoints:  # Or one change would mean decrypting them all again.
+                self.desks.endpoints.remember(book.account, book.endpoints)
         accounts = [book.account for book in self.books.values()]
         await change_rows.write(self.tx, self.changes, accounts, self.desks.endpoints)
 

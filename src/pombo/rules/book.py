@@ -97,6 +97,7 @@ class Book:
         self.not_before = 0  # Set when this node has no room for the account's next attempt.
         self.served = False
         self._touched: dict[int, Delivery] = {}
+        self._has_healthy: bool | None = None
 
     def tick(self) -> int:
         self.ledger.clock = tick = max(self.now, self.ledger.clock + 1)
@@ -106,6 +107,13 @@ class Book:
         if endpoint_id not in self.endpoints:
             raise not_found("endpoint")
         return self.endpoints[endpoint_id]
+
+    def has_healthy_endpoint(self) -> bool:
+        """The answer is kept, because it is asked once for each endpoint that is failing."""
+        if self._has_healthy is None:
+            endpoints = self.endpoints.values()
+            self._has_healthy = any(e.state == "active" and not e.failing for e in endpoints)
+        return self._has_healthy
 
     def put_endpoint(self, endpoint: Endpoint, **fields: Any) -> Endpoint:
         endpoint = self.changes.endpoints[endpoint.id] = replace(endpoint, **fields)
@@ -119,6 +127,7 @@ class Book:
     def _revise(self, endpoints: dict[str, Endpoint]) -> None:
         # Random, not counted: a number from a transaction that rolled back is never used again.
         self.endpoints, self.account.revision = endpoints, self.random.getrandbits(62)
+        self._has_healthy = None
 
     def log(self, endpoint: Endpoint, kind: str, detail: str | None = None) -> None:
         self.changes.log.append(LogEntry(endpoint.id, self.tick(), kind, detail))

@@ -11,9 +11,7 @@ def attempts_today(ledger: Ledger, now: int) -> int:
 
 def _share(book: Book, endpoint: Endpoint, limit: int) -> int:
     """The last quarter of a limit is kept for healthy endpoints, while there are any."""
-    if endpoint.failing and any(
-        other.state == "active" and not other.failing for other in book.endpoints.values()
-    ):
+    if endpoint.failing and book.has_healthy_endpoint():
         return limit - limit // 4
     return limit
 

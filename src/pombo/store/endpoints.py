@@ -61,11 +61,9 @@ class Endpoints:
         opened, unreadable = self._open_all(await tx.fetch(sql, list(missing)))
         for endpoint in sorted(opened.values(), key=lambda each: each.created_at):
             missing[endpoint.account][endpoint.id] = endpoint
-        if len(self._cache) > _MAX_CACHED_ACCOUNTS:
-            self._cache.clear()
         for account in accounts:
             if account.key in missing and account.key not in unreadable:
-                self._cache[account.key] = account.revision, missing[account.key]
+                self.remember(account, missing[account.key])
         return found, unreadable
 
     def _open_all(self, rows: Sequence[Row]) -> tuple[dict[str, Endpoint], Unreadable]:
@@ -77,6 +75,12 @@ class Endpoints:
             except (InvalidTag, msgspec.DecodeError, ValueError, TypeError):
                 unreadable.setdefault(row[1], []).append(row[0])
         return opened, unreadable
+
+    def remember(self, account: Account, endpoints: dict[str, Endpoint]) -> None:
+        """This is safe before a commit: a revision that is rolled back is never used again."""
+        if len(self._cache) > _MAX_CACHED_ACCOUNTS:
+            self._cache.clear()
+        self._cache[account.key] = account.revision, endpoints
 
     def forget(self, account_key: int) -> None:
         self._cache.pop(account_key, None)
