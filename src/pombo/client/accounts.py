@@ -3,7 +3,8 @@
 from msgspec import UNSET, UnsetType
 
 from pombo.client.encoding import encode
-from pombo.client.request import Pages, Request, call, delete, json_of, listing, route
+from pombo.client.methods import call, listing
+from pombo.client.request import Pages, Request, delete, json_of, route
 from pombo.models import Account, AccountChange, Envelope, Locale, NewPortalLink, Page, PortalLink
 
 

@@ -1,7 +1,7 @@
-"""The two clients. They hold the I/O alone; the calls they share are written once, in `Calls`.
+"""The two clients. They differ only in how they wait; both inherit every call from `Calls`.
 
 httpx and asyncio are imported on first use. Together they take several times as long to load as
-the rest, and many processes import a client that they never use.
+the rest of the client, and many processes import a client that they never use.
 """
 
 import time
@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, Self, TypeVar
 from pombo.client.accounts import AccountCalls
 from pombo.client.endpoints import EndpointCalls
 from pombo.client.events import EventCalls
+from pombo.client.methods import AsyncClient, BlockingClient
 from pombo.client.request import Pages, Request
 from pombo.client.service import ServiceCalls
 
@@ -40,7 +41,7 @@ class Calls(AccountCalls, EndpointCalls, EventCalls, ServiceCalls):
         if not url.lower().startswith(("http://", "https://")):
             raise ValueError("The server's URL must start with http:// or https://.")
         api_key = api_key.strip()
-        # Checked here because the HTTP library's own complaint would quote the key.
+        # The key is checked here because httpx's own error message would quote it.
         if not api_key or not api_key.isprintable():
             raise ValueError("The API key is empty, or has a control character in it.")
         headers = {**options.pop("headers", {}), "Authorization": f"Bearer {api_key}".encode()}
@@ -53,7 +54,7 @@ class Calls(AccountCalls, EndpointCalls, EventCalls, ServiceCalls):
     def _open(self, options: dict[str, Any]) -> None: ...
 
 
-class Pombo(Calls):
+class Pombo(Calls, BlockingClient):
     """The blocking client. Keep one: it reuses its connections, and threads can share it."""
 
     def _open(self, options: dict[str, Any]) -> None:
@@ -85,7 +86,7 @@ class Pombo(Calls):
         self.close()
 
 
-class AsyncPombo(Calls):
+class AsyncPombo(Calls, AsyncClient):
     """The asyncio client: `await` its calls, and read its lists with `async for`."""
 
     def _open(self, options: dict[str, Any]) -> None:

@@ -1,4 +1,4 @@
-"""Python values as JSON, with nothing lost silently."""
+"""Writing Python values as JSON. A value that JSON cannot hold is an error, never a null."""
 
 import json
 from typing import Any
@@ -24,7 +24,7 @@ _raw = msgspec.json.Decoder(Raw)
 
 def encode(value: Any) -> bytes:
     encoded = _encoder.encode(value)
-    if b"null" in encoded:  # It is what msgspec writes for NaN and the infinities.
+    if b"null" in encoded:  # msgspec writes NaN and the infinities as null, so look for them.
         try:
             plain = msgspec.to_builtins(value, enc_hook=_open_model, str_keys=True)
             json.dumps(plain, allow_nan=False, check_circular=False)
@@ -40,7 +40,7 @@ def as_json(data: Any) -> Raw:
     if not isinstance(data, bytes | bytearray | memoryview):
         return Raw(encode(data))
     try:
-        # They are spliced into the request, where anything but one value would change its meaning.
+        # The bytes go into the request as they are, so more than one value could add fields to it.
         return _raw.decode(data)
     except (msgspec.DecodeError, RecursionError) as error:
         raise ValueError(f"The bytes given are not one JSON value: {error}") from None

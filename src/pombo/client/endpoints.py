@@ -4,7 +4,8 @@ from datetime import datetime
 from typing import TypedDict, Unpack
 
 from pombo.client.encoding import encode
-from pombo.client.request import Pages, Request, call, delete, json_of, listing, route
+from pombo.client.methods import call, listing
+from pombo.client.request import Pages, Request, delete, endpoint_route, json_of, route
 from pombo.models import (
     CreatedEndpoint,
     DeliveryDetail,
@@ -46,10 +47,6 @@ class ChangedFields(_Fields, total=False):
     url: str
 
 
-def endpoint_route(account: str, endpoint_id: str, *rest: str) -> str:
-    return route("accounts", account, "endpoints", endpoint_id, *rest)
-
-
 class EndpointCalls:
     @call
     def create_endpoint(
@@ -76,7 +73,7 @@ class EndpointCalls:
         until: datetime | None = None,
         limit: int | None = None,
     ) -> Pages[Endpoint]:
-        """Endpoints of all accounts. The times are of when each entered its state."""
+        """Endpoints of all accounts. `since` and `until` bound when each entered its state."""
         query = {"state": state, "state_reason": state_reason, "since": since, "until": until}
         return Pages(route("endpoints"), Page[Endpoint], limit, **query)
 

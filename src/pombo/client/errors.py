@@ -10,7 +10,7 @@ class PomboError(Exception):
     def __init__(
         self, code: str, detail: str, status: int | None = None, retry_after_s: int | None = None
     ) -> None:
-        # Pickling calls the class with these, and task queues pickle their tasks' errors.
+        # Task queues pickle errors, and unpickling calls the class with the arguments given here.
         super().__init__(code, detail, status, retry_after_s)
         self.code = code
         self.detail = detail

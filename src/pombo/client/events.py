@@ -8,8 +8,8 @@ from typing import Any, NotRequired, TypedDict
 import msgspec
 
 from pombo.client.encoding import as_json
-from pombo.client.endpoints import endpoint_route
-from pombo.client.request import Pages, Request, call, delete, json_of, listing, route
+from pombo.client.methods import call, listing
+from pombo.client.request import Pages, Request, delete, endpoint_route, json_of, route
 from pombo.models import (
     Batch,
     BatchEvent,

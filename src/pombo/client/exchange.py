@@ -1,4 +1,4 @@
-"""One call's tries: what each answer means, and whether and when to try again. No I/O."""
+"""The retry rules of both clients: what an answer means, and whether and when to try again."""
 
 import random
 from typing import Generic, TypeVar
@@ -21,10 +21,12 @@ _NOTHING_SENT = (httpx.ConnectError, httpx.ConnectTimeout, httpx.PoolTimeout)
 
 
 class Exchange(Generic[T]):
+    """One call, over all of its tries. It does no I/O: the client sends `outgoing` and waits."""
+
     def __init__(self, request: Request[T], http: httpx.Client | httpx.AsyncClient, retries: int):
         self._request, self._retries = request, retries
         self._failures = 0
-        self._maybe_done = False
+        self._maybe_done = False  # Whether the server may have carried out an earlier try.
         query = {key: value for key, value in request.query.items() if value is not None}
         self.outgoing = http.build_request(
             request.method,
@@ -35,7 +37,7 @@ class Exchange(Generic[T]):
         )
 
     def result(self, response: httpx.Response) -> T:
-        # A DELETE whose first answer was lost finds nothing the second time.
+        # If the answer to an earlier DELETE was lost, a 404 now means that it succeeded.
         gone = self._request.method == "DELETE" and response.status_code == 404
         if not (response.is_success or (gone and self._maybe_done)):
             raise _refusal(response)
@@ -46,13 +48,13 @@ class Exchange(Generic[T]):
             raise PomboError("invalid_response", detail, response.status_code) from None
 
     def wait_s(self, failure: PomboError | httpx.RequestError) -> float:
-        """How long to wait before the next try. Raises the error if there must be none."""
+        """Return how long to wait before trying again, or raise the error to give up."""
         error = failure if isinstance(failure, PomboError) else self._unanswered(failure)
         not_done = isinstance(failure, _NOTHING_SENT) or error.status == 429
-        passing = error.status is None or error.status == 408 or error.status >= 500
+        temporary = error.status is None or error.status == 408 or error.status >= 500
         asked_s = error.retry_after_s or 0
         if (
-            not (not_done or (passing and self._request.repeatable))
+            not (not_done or (temporary and self._request.repeatable))
             or self._failures >= self._retries
             or asked_s > LONGEST_RETRY_AFTER_S
         ):

@@ -5,7 +5,8 @@ from typing import Any
 import msgspec
 
 from pombo.client.encoding import as_json, encode
-from pombo.client.request import Pages, Request, call, delete, escape, json_of, listing, route
+from pombo.client.methods import call, listing
+from pombo.client.request import Pages, Request, delete, escape, json_of, route
 from pombo.models import (
     CreatedKey,
     EventType,
