@@ -32,7 +32,7 @@ test: $(ENV) ## Run all the tests, in parallel; ARGS goes to pytest
 
 $(NEWEST)/python: .ci/newest_python.py | $(ENV)
 	rm -rf $(NEWEST)
-	$(BIN)/python .ci/newest_python.py $@
+	$(BIN)/python .ci/newest_python.py $(abspath $@)
 
 test-newest: $(NEWEST)/python ## Run all the tests on the newest Python, which it downloads
 	$(MAKE) test VENV=$(NEWEST)/venv PYTHON=$(NEWEST)/python/bin/python
