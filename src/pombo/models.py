@@ -16,6 +16,7 @@ Envelope = Literal["data", "payload", "none"]
 EndpointState = Literal["awaiting_test", "active", "paused", "disabled"]
 StateReason = Literal["manual", "rejected", "unsafe_address", "failing"]
 DeliveryState = Literal["pending", "sending", "delivered", "failed", "cancelled"]
+Action = Literal["retry", "fail", "pause", "disable"]
 Trigger = Literal["event", "resend", "test"]
 Reason = Literal[
     "rejected",
@@ -67,6 +68,8 @@ Filter = Annotated[
 ]
 
 T = TypeVar("T")
+Duration = TypeVar("Duration")
+Limit = TypeVar("Limit")
 
 
 class Input(Struct, forbid_unknown_fields=True, omit_defaults=True):
@@ -332,27 +335,31 @@ class OutboxReject(Struct):
     rejected_at: datetime
 
 
-class Policy(Struct):
-    """A policy's rules, with durations as text such as "30m", and null for no limit."""
+class PolicyFields(Struct, Generic[Duration, Limit]):
+    """The fields of a policy. The API and the rules each choose how to hold times and limits."""
 
     name: str
-    schedule: list[str]
+    schedule: list[Duration]
     schedule_from: Literal["first_attempt", "previous_attempt"]
-    window: str
-    jitter: float
-    timeout: str
-    max_response_bytes: int
+    window: Duration
+    jitter: Annotated[float, Meta(ge=0, le=1)]
+    timeout: Duration
+    max_response_bytes: Annotated[int, Meta(ge=0)]
     oversized_response: Literal["retry", "ignore"]
     on_unsafe_address: Literal["pause", "retry"]
     on_edit: Literal["keep", "cancel"]
-    disable_after: str | None
+    disable_after: Duration | None
     catch_up: bool
     challenge: bool
     envelope: Envelope
-    endpoint_concurrency: int | None
-    account_concurrency: int | None
-    daily_attempts: int | None
-    max_backlog: int | None
-    max_endpoints: int | None
-    resends_per_minute: int | None
-    responses: dict[str, Literal["retry", "fail", "pause", "disable"]]
+    endpoint_concurrency: Limit
+    account_concurrency: Limit
+    daily_attempts: Limit
+    max_backlog: Limit
+    max_endpoints: Limit
+    resends_per_minute: Limit
+    responses: dict[str, Action]
+
+
+class Policy(PolicyFields[str, int | None]):
+    """A policy's rules, with durations as text such as "30m", and null for no limit."""

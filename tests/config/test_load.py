@@ -51,7 +51,7 @@ def test_a_file_sets_every_kind_of_value(load):
     assert settings.environments == ("live", "test")
     assert settings.public_url == "https://hooks.example.com"
     assert settings.retention.bodies_us == 2 * DAY
-    assert policy.schedule == (500 * MILLISECOND, 30 * SECOND)
+    assert policy.schedule == [500 * MILLISECOND, 30 * SECOND]
     assert (policy.daily_attempts, policy.action(404)) == (UNLIMITED, "retry")
 
 
@@ -74,7 +74,7 @@ def test_a_nested_variable_leaves_the_rest_of_its_table(load):
     settings = load(FILE, environ)
     policy = settings.all_policies["enterprise"]
     assert (settings.network.allow, settings.network.allow_http) == (("127.0.0.0/8",), True)
-    assert policy.schedule == (SECOND, 2 * SECOND)
+    assert policy.schedule == [SECOND, 2 * SECOND]
     assert (policy.action(404), policy.action(409)) == ("retry", "pause")
 
 

@@ -2,53 +2,31 @@
 
 import re
 from collections.abc import Callable, Mapping
-from typing import Annotated, Any, Literal
+from types import GenericAlias
+from typing import Annotated, Any, NamedTuple, get_type_hints
 
 import msgspec
-from msgspec import Meta, Struct
+from msgspec import Meta
 
 from pombo import models
+from pombo.models import Duration, Limit
 from pombo.rules.times import HOUR, format_duration, parse_duration
 
 UNLIMITED = 2**62
 
-Action = Literal["retry", "fail", "pause", "disable"]
+Action = models.Action
 
 
-class Policy(Struct, frozen=True):
-    name: str
-    schedule: tuple[int, ...]
-    schedule_from: Literal["first_attempt", "previous_attempt"]
-    window: int
-    jitter: float
-    timeout: int
-    max_response_bytes: int
-    oversized_response: Literal["retry", "ignore"]
-    on_unsafe_address: Literal["pause", "retry"]
-    on_edit: Literal["keep", "cancel"]
-    disable_after: int | None
-    catch_up: bool
-    challenge: bool
-    envelope: models.Envelope
-    endpoint_concurrency: int
-    account_concurrency: int
-    daily_attempts: int
-    max_backlog: int
-    max_endpoints: int
-    resends_per_minute: int
-    responses: dict[str, Action]
+class Policy(models.PolicyFields[int, int]):
+    """Durations are microseconds, and a limit that is lifted is `UNLIMITED`."""
 
     def action(self, status: int) -> Action:
         """What a status other than 2xx calls for."""
         return self.responses.get(str(status)) or self.responses.get(f"{status // 100}xx", "retry")
 
     def describe(self) -> models.Policy:
-        fields = msgspec.structs.asdict(self)
-        fields |= {key: None for key in _LIMITS if fields[key] == UNLIMITED}
-        fields |= {key: format_duration(fields[key]) for key in ("window", "timeout")}
-        fields["disable_after"] = self.disable_after and format_duration(self.disable_after)
-        fields["schedule"] = [format_duration(step) for step in self.schedule]
-        return models.Policy(**fields)
+        shown = {key: form.show(getattr(self, key)) for key, form in _FORMS.items()}
+        return models.Policy(self.name, **shown)
 
 
 BUILT_IN: dict[str, dict[str, Any]] = {
@@ -171,9 +149,9 @@ def _read(name: str, table: Mapping[str, Any]) -> dict[str, Any]:
     fields = {}
     for key, value in table.items():
         try:
-            if key not in _READERS:
-                raise ValueError(f"unknown key; the keys are extends, {', '.join(_READERS)}")
-            fields[key] = _READERS[key](value)
+            if key not in _FORMS:
+                raise ValueError(f"unknown key; the keys are extends, {', '.join(_FORMS)}")
+            fields[key] = _FORMS[key].read(value)
         except ValueError as error:
             raise ValueError(f"policies.{name}.{key}: {error}") from None
     return fields
@@ -182,7 +160,7 @@ def _read(name: str, table: Mapping[str, Any]) -> dict[str, Any]:
 def _checked(policy: Policy) -> Policy:
     steps, where = policy.schedule, f"policies.{policy.name}"
     from_first = policy.schedule_from == "first_attempt"
-    if from_first and list(steps) != sorted(set(steps)):
+    if from_first and steps != sorted(set(steps)):
         raise ValueError(f"{where}.schedule: each step counts from the first attempt, so must rise")
     last = max(steps, default=0) if from_first else sum(steps)
     if last >= policy.window:
@@ -214,8 +192,8 @@ def _duration_or_never(value: Any) -> int | None:
         raise ValueError(f'{error}; or give "never"') from None
 
 
-def _schedule(value: Any) -> tuple[int, ...]:
-    return tuple(map(positive_duration, _as(Annotated[list[Any], Meta(max_length=100)])(value)))
+def _schedule(value: Any) -> list[int]:
+    return list(map(positive_duration, _as(Annotated[list[Any], Meta(max_length=100)])(value)))
 
 
 def _limit(value: Any) -> int:
@@ -234,28 +212,23 @@ def _responses(value: Any) -> dict[str, Action]:
     return table
 
 
-_LIMITS = (
-    "endpoint_concurrency",
-    "account_concurrency",
-    "daily_attempts",
-    "max_backlog",
-    "max_endpoints",
-    "resends_per_minute",
-)
-_READERS: dict[str, Callable[[Any], Any]] = {
-    "schedule": _schedule,
-    "schedule_from": _as(Literal["first_attempt", "previous_attempt"]),
-    "window": positive_duration,
-    "jitter": _as(Annotated[float, Meta(ge=0, le=1)]),
-    "timeout": positive_duration,
-    "max_response_bytes": _as(Annotated[int, Meta(ge=0)]),
-    "oversized_response": _as(Literal["retry", "ignore"]),
-    "on_unsafe_address": _as(Literal["pause", "retry"]),
-    "on_edit": _as(Literal["keep", "cancel"]),
-    "disable_after": _duration_or_never,
-    "catch_up": _as(bool),
-    "challenge": _as(bool),
-    "envelope": _as(models.Envelope),
-    **dict.fromkeys(_LIMITS, _limit),
-    "responses": _responses,
+class _Form(NamedTuple):
+    """How a value is read from the configuration, and how the API shows it."""
+
+    read: Callable[[Any], Any]
+    show: Callable[[Any], Any] = lambda value: value
+
+
+# By the type of a field in `PolicyFields`. A field of any other type is read and shown as it is.
+_SPECIAL_FORMS: dict[object, _Form] = {
+    Duration: _Form(positive_duration, format_duration),
+    Duration | None: _Form(_duration_or_never, lambda time: time and format_duration(time)),
+    GenericAlias(list, Duration): _Form(_schedule, lambda steps: list(map(format_duration, steps))),
+    Limit: _Form(_limit, lambda limit: None if limit == UNLIMITED else limit),
+    dict[str, Action]: _Form(_responses),
+}
+_FORMS = {
+    key: _SPECIAL_FORMS.get(kind) or _Form(_as(kind))
+    for key, kind in get_type_hints(models.PolicyFields, include_extras=True).items()
+    if key != "name"
 }
