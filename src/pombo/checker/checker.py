@@ -22,7 +22,7 @@ from pombo.rules.schemas import Schema, unexplained
 # `unavailable` says nothing about the data: the check could not be run.
 Check = asyncio.Task[Refusal | None]
 
-_MAX_STEPS_ON_LOOP = 2_000_000  # For one check: the schema's weight times the data's bytes.
+_MAX_STEPS_ON_LOOP = 1_000_000  # For one check: the schema's weight times the data's bytes.
 _MAX_CPU_ON_LOOP_S = 0.02  # For all checks, until the loop has next served its other work.
 _PROCESSES = 4
 _MAX_WAIT_S = 5

@@ -20,6 +20,7 @@ from pombo.rules.times import SECOND
 from pombo.store import deliveries
 
 _MANY_DELIVERIES = 8
+_BYTES_AT_A_STRETCH = 2 * 1024 * 1024  # Of a batch, parsed before other work gets to run.
 _FIRST_POLL_S = 0.005
 _LAST_POLL_S = 0.1
 
@@ -82,10 +83,14 @@ async def _check_batch(
     """Every check ends before any event is queued, so that the events keep their order."""
     checked: list[Publication | Refusal] = []
     running: dict[int, Check] = {}
+    bytes_read = 0
     for position, new in enumerate(batch):
         if isinstance(new, Refusal):
             checked.append(new)
             continue
+        if (bytes_read := bytes_read + len(new.data)) > _BYTES_AT_A_STRETCH:
+            bytes_read = 0
+            await asyncio.sleep(0)
         try:
             publication = intake.check(engine.desks, new.account, new)
             if check := intake.check_schema(engine.desks, publication):
@@ -95,8 +100,7 @@ async def _check_batch(
             checked.append(refusal)
     for position, check in running.items():
         checked[position] = await check or checked[position]
-    if running:
-        engine.inbox.admit(None)  # It may have filled or closed meanwhile.
+    engine.inbox.admit(None)  # It may have filled or closed meanwhile.
     return checked
 
 

@@ -3,6 +3,7 @@
 import re
 from contextlib import suppress
 from datetime import UTC, datetime
+from itertools import islice
 from typing import Any, Self
 
 import msgspec
@@ -14,6 +15,9 @@ from pombo.rules.refusal import invalid
 
 Pairs = list[tuple[str, str]]
 
+# The limits of the API, applied early so that a huge form is not read value by value.
+_MAX_ROWS = 20
+_MAX_VALUES = 100
 _VALUE = re.compile(r'\s*("(?:[^"\\]|\\.)*"\s*(?=,|$)|[^,]+)')
 
 
@@ -45,6 +49,8 @@ class EndpointForm(Struct):
 
     def fields(self) -> dict[str, Any]:
         for field, pairs in (("filter", self.filter), ("headers", self.headers)):
+            if len(pairs) > _MAX_ROWS:
+                raise invalid(field, f"use at most {_MAX_ROWS}.")
             if len(dict(pairs)) < len(pairs):
                 raise invalid(field, "a name is there twice.")
         return {
@@ -58,13 +64,15 @@ class EndpointForm(Struct):
 
 def _pairs(form: QueryParams, field: str) -> Pairs:
     rows = zip(form.getlist(f"{field}_name"), form.getlist(f"{field}_value"), strict=False)
-    return [(name.strip(), value.strip()) for name, value in rows if (name + value).strip()]
+    filled = ((name.strip(), value.strip()) for name, value in rows if (name + value).strip())
+    return list(islice(filled, 10 * _MAX_ROWS))  # A refused form is shown again with these rows.
 
 
 def read_values(text: str) -> list[Any]:
     """Separated by commas. What reads as a JSON scalar is one, and the rest is text."""
     values = []
-    for word in filter(None, map(str.strip, _VALUE.findall(text))):
+    words = filter(None, (match[1].strip() for match in _VALUE.finditer(text)))
+    for word in islice(words, _MAX_VALUES + 1):  # One too many is enough to have them refused.
         value = word
         with suppress(msgspec.MsgspecError):
             value = msgspec.json.decode(word, type=str | int | float | bool | None)

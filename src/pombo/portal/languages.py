@@ -8,7 +8,8 @@ from pombo.models import Locale
 NAMES: dict[Locale, str] = {"en": "English", "pt-BR": "Português"}
 
 _BY_LANGUAGE = {locale[:2]: locale for locale in NAMES}
-_RANGE = re.compile(r"\s*([a-z]+)[a-z0-9-]*\s*(?:;\s*q=([01](?:\.\d*)?))?\s*")
+# A `+` after a repeat stops it from backtracking, which here would take cubic time.
+_RANGE = re.compile(r"\s*([a-z]++)[a-z0-9-]*+\s*+(?:;\s*q=([01](?:\.\d*)?))?\s*")
 
 
 def choose_locale(wishes: Iterable[str | None], accept_language: str) -> Locale:

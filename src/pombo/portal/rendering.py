@@ -1,5 +1,6 @@
 """The templates of each language, and the filters that they use."""
 
+import html
 import re
 from datetime import datetime
 from functools import cache, partial
@@ -104,10 +105,10 @@ def _json(text: str) -> str:
     laid_out = msgspec.json.format(text)
     if len(laid_out) > 4 * _MAX_LAID_OUT_CHARS:
         return text
-    parts, end = [], 0
-    for token in _JSON_TOKEN.finditer(laid_out):
-        kind = "key" if token[2] else "string" if token[1] else "literal"
-        span = Markup('{}<span class="{}">{}</span>')
-        parts.append(span.format(laid_out[end : token.start()], kind, token[0]))
-        end = token.end()
-    return Markup().join([*parts, laid_out[end:]])
+    # Quotes mean nothing between tags, and the pattern needs them to find the strings.
+    return Markup(_JSON_TOKEN.sub(_coloured, html.escape(laid_out, quote=False)))
+
+
+def _coloured(token: re.Match[str]) -> str:
+    kind = "key" if token[2] else "string" if token[1] else "literal"
+    return f'<span class="{kind}">{token[0]}</span>'

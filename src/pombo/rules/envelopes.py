@@ -30,10 +30,10 @@ def check_data(data: bytes, field: str = "data") -> None:
         parse(b"".join((b"[" * _HEADROOM, data, b"]" * _HEADROOM)))
     except RecursionError:
         raise invalid(field, "it is nested too deeply; 200 levels always pass.") from None
-    except UnicodeDecodeError:
-        raise invalid(field, "it is not valid UTF-8.") from None
-    except msgspec.MsgspecError as error:
-        raise invalid(field, f"{str(error).partition(' - at ')[0]}.") from None
+    except msgspec.ValidationError:  # With no type to fit, only a number's size can cause this.
+        raise invalid(field, "an integer in it is too long; 4,000 digits always pass.") from None
+    except (msgspec.DecodeError, UnicodeDecodeError):
+        raise invalid(field, "it is not valid UTF-8 JSON (no NaN or lone surrogates).") from None
 
 
 def wrap(event: Event, data: bytes) -> bytes:

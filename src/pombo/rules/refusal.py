@@ -1,5 +1,10 @@
 """The one way Pombo says no: a stable code, and a sentence that names the fix."""
 
+import re
+from typing import NamedTuple, get_args
+
+from pombo import models
+
 STATUS = {
     "malformed_request": 400,
     "unauthorized": 401,
@@ -33,14 +38,42 @@ STATUS = {
     "unavailable": 503,
 }
 
-# Each of the patterns in `models`, by a piece that only it has, in words.
-_PATTERN_FIXES = {
-    "@+|": "use only letters, digits and ._-:@+|",
-    "*?": "use only letters, digits and ._-:/, with * at the end for a prefix",
-    ":/-": "use only letters, digits and ._-:/",
-    "x1f": "it cannot be empty or hold control characters",
-    "": "it cannot hold a NUL character",
+# What to say of text that does not match the pattern of one of these types.
+_FIXES_BY_TYPE = {
+    models.AccountId: "use only letters, digits and ._-:@+|",
+    models.TypeName: "use only letters, digits and ._-:/",
+    models.TypePattern: "use only letters, digits and ._-:/, with * at the end for a prefix",
+    models.Label: "it cannot be empty or hold control characters",
+    models.Description: "it cannot hold a NUL character",
 }
+_FIXES_BY_PATTERN = {repr(get_args(kind)[1].pattern): fix for kind, fix in _FIXES_BY_TYPE.items()}
+
+# msgspec's errors have no attributes, only a message. These are all that Pombo knows of its
+# wording, and tests/rules/test_refusal.py fails if a new version changes them.
+_PLACE = re.compile(r" - at (?:`key` in )?`\$\.?([\w.\[\]]*)`\Z")
+_PATTERN_MISMATCH = "Expected `str` matching regex "
+_MAX_SAID = 300
+
+
+class InputFault(NamedTuple):
+    field: str  # Empty for the input as a whole.
+    text: str
+
+
+def read_fault(message: str, pattern_fix: str | None = None) -> InputFault:
+    """Split the message of a `msgspec.ValidationError`, and put any pattern in it into words."""
+    place = _PLACE.search(message)
+    text = message[: place.start()] if place else message
+    if text.startswith(_PATTERN_MISMATCH):
+        usual = _FIXES_BY_PATTERN.get(text.removeprefix(_PATTERN_MISMATCH))
+        text = pattern_fix or usual or "it is not in the form that this field needs"
+    return InputFault(place[1] if place else "", text)
+
+
+def brief(text: str) -> str:
+    """For quoting input, which can be huge, or hold a NUL, which PostgreSQL cannot store."""
+    shown = "".join(letter if letter.isprintable() else "?" for letter in text[:_MAX_SAID])
+    return shown + "…" if len(text) > _MAX_SAID else shown
 
 
 class Refusal(Exception):
@@ -60,11 +93,8 @@ class Refusal(Exception):
     @classmethod
     def of_input(cls, error: Exception) -> "Refusal":
         """Reword what msgspec says of an input, so that it starts with the field."""
-        message, _, path = str(error).partition(" - at ")
-        if "matching regex" in message:
-            message = next(fix for mark, fix in _PATTERN_FIXES.items() if mark in message)
-        field = path.replace("`key` in ", "").strip("`$.")
-        return cls("invalid_request", f"`{field}`: {message}." if field else f"{message}.")
+        field, text = map(brief, read_fault(str(error)))
+        return cls("invalid_request", f"`{field}`: {text}." if field else f"{text}.")
 
 
 def not_found(what: str) -> Refusal:

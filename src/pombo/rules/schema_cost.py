@@ -10,11 +10,14 @@ import re
 from collections.abc import Iterable
 from typing import Any
 
-# These three limits keep both the weighing and the compiling short. A schema that refers to itself
+_STEPS_TO_READ = 15  # Parsing the data, and handing its longest integers to the validator.
+
+# These limits keep both the weighing and the compiling short. A schema that refers to itself
 # runs into the first.
 _MAX_DEPTH = 40
 _MAX_PARTS = 5000  # Counting a part again for each reference to it.
 _MAX_PATTERN_STATES = 20_000  # Of all patterns together.
+_STATES_TO_COMPILE = 200  # Even the smallest pattern takes as long to compile as this many states.
 
 # The keywords that hold one schema or a list of them, and those that hold a schema for each name.
 _APPLIED = {
@@ -50,7 +53,7 @@ class Cost:
         self._root = document
         self._parts = self._pattern_states = 0
         try:
-            self.weight: float = self._weigh(document, 0)
+            self.weight: float = _STEPS_TO_READ + self._weigh(document, 0)
         except _Unbounded:
             self.weight = math.inf
 
@@ -127,7 +130,7 @@ class Cost:
         for count in counts:
             if count["after_group"] is not None:
                 states = min(states * max(1, int(count["most"])), _MAX_PATTERN_STATES + 1)
-        self._pattern_states += states
+        self._pattern_states += states + _STATES_TO_COMPILE
         if self._pattern_states > _MAX_PATTERN_STATES:
             raise _Unbounded
         return states

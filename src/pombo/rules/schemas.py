@@ -9,14 +9,13 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from pombo.rules import envelopes
-from pombo.rules.refusal import Refusal, invalid
+from pombo.rules.refusal import Refusal, brief, invalid
 from pombo.rules.schema_cost import Cost
 
 if TYPE_CHECKING:
     from jsonschema_rs import Validator
 
 _MAX_PATTERN_BYTES = 1024 * 1024  # Once compiled.
-_MAX_SAID = 300
 
 
 class Schema:
@@ -84,10 +83,4 @@ def _explain(field: str, error: ValueError) -> str:
     """The library raises a plain ValueError for a value that is too deep to describe."""
     path: Iterable[str | int] = getattr(error, "instance_path", ())
     steps = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in path)
-    return f"`{field}{_brief(steps)}`: {_brief(getattr(error, 'message', str(error)))}."
-
-
-def _brief(text: str) -> str:
-    """Keys come from the data: they can be huge, or hold a NUL, which PostgreSQL cannot store."""
-    shown = "".join(letter if letter.isprintable() else "?" for letter in text[:_MAX_SAID])
-    return shown + "…" if len(text) > _MAX_SAID else shown
+    return f"`{field}{brief(steps)}`: {brief(getattr(error, 'message', str(error)))}."

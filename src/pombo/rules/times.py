@@ -14,13 +14,15 @@ NEVER = 2**62
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _UNITS = {"d": DAY, "h": HOUR, "m": MINUTE, "s": SECOND, "ms": MILLISECOND}
 _PART = re.compile(r"([0-9]+(?:\.[0-9]+)?) ?(ms|s|m|h|d) ?")
+_PARTS = re.compile(f"(?:{_PART.pattern})+")
+_MAX_CHARS = 200
 _LONGEST = 36_500 * DAY
 
 
 def parse_duration(text: str) -> int:
     """Read "500ms", "1.5h" or "2h36m"."""
     text = text.strip().lower()
-    if not text or _PART.sub("", text):
+    if len(text) > _MAX_CHARS or not _PARTS.fullmatch(text):
         raise ValueError('write a duration as a number and a unit, such as "500ms", "30s" or "7d"')
     total = int(sum(Decimal(count) * _UNITS[unit] for count, unit in _PART.findall(text)))
     if total > _LONGEST:
