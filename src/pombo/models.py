@@ -9,6 +9,7 @@ MAX_DATA_BYTES = 1024 * 1024
 MAX_BATCH_BYTES = 10 * 1024 * 1024
 MAX_BATCH_EVENTS = 1000
 MAX_PAGE = 500
+MAX_REMAINING = 10_000  # Where a recover stops counting, unless it is a dry run.
 MASK = "***"
 NOTICES_ACCOUNT = "pombo:notices"
 
@@ -297,6 +298,7 @@ class BatchResults(Struct):
 class Recovered(Struct):
     queued: int
     remaining: int
+    next_since: datetime | None = None
 
 
 class PortalLink(Struct):

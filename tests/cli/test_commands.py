@@ -59,8 +59,9 @@ def test_a_failed_delivery_is_found_resent_and_recovered(run, pombo, account, en
     assert run.json("deliveries", "resend", account, first.id)[0]["trigger"] == "resend"
     recover = "deliveries", "recover", account, endpoint.id, "--since", "1h"
     assert run(*recover, "--dry-run").stdout == "Would resend 1.\n"
-    assert run.json(*recover, "--reason", "expired") == [{"queued": 0, "remaining": 0}]
-    assert run.json(*recover) == [{"queued": 1, "remaining": 0}]
+    done = {"remaining": 0, "next_since": None}
+    assert run.json(*recover, "--reason", "expired") == [{"queued": 0, **done}]
+    assert run.json(*recover) == [{"queued": 1, **done}]
 
 
 def test_a_list_says_when_there_is_more(run, pombo, account):

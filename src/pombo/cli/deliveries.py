@@ -15,7 +15,7 @@ from pombo.cli.options import (
     time_options,
 )
 from pombo.cli.output import Output
-from pombo.models import DeliveryState
+from pombo.models import MAX_REMAINING, DeliveryState
 
 if TYPE_CHECKING:
     from pombo.client import Pombo
@@ -84,7 +84,8 @@ def recover(pombo: Pombo, out: Output, account: str, endpoint: str, **recovery: 
     if recovery["dry_run"]:
         out.line(result, f"Would resend {result.remaining:,}.")
     else:
-        out.line(result, f"Queued {result.queued:,}; {result.remaining:,} remaining.")
+        more = " or more" if result.remaining == MAX_REMAINING else ""
+        out.line(result, f"Queued {result.queued:,}; {result.remaining:,}{more} remaining.")
 
 
 @click.group()

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import time
 from collections.abc import Callable
+from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
 from msgspec import Struct
 
 from pombo.cli.output import warn
 from pombo.cli.parallel import by_account
+from pombo.models import MAX_REMAINING
 from pombo.rules.refusal import Refusal
 from pombo.rules.resending import recover_room
 
@@ -26,6 +28,14 @@ class Tally(Struct):
     remaining: int
 
 
+class _Round(Struct):
+    """One call that queued events, and the range of their times of publish."""
+
+    queued: int
+    since: datetime
+    until: datetime
+
+
 class Recovering:
     """Its clock counts only its own waits, so that a slow server is not taken for a stall."""
 
@@ -37,11 +47,11 @@ class Recovering:
         self._due_s: dict[str, int] = {}
         self._moved_s: dict[str, int] = {}
         self._least_backlog: dict[str, int] = {}
-        # By endpoint: how many it had missed just before its latest resends.
-        self._missed: dict[str, int] = {}
+        self._rounds: dict[str, _Round] = {}  # The latest that queued anything, by endpoint.
 
-    def count(self, account: str, endpoint: str) -> int:
-        return self._pombo.recover(account, endpoint, dry_run=True, **self._recovery).remaining
+    def count(self, account: str, endpoint: str, **narrower: datetime) -> int:
+        recovery: dict[str, Any] = self._recovery | narrower
+        return self._pombo.recover(account, endpoint, dry_run=True, **recovery).remaining
 
     def run(self, tallies: list[Tally], advance: Callable[[int], None]) -> None:
         """Keeps the tallies up to date. `advance` is given each number of events queued."""
@@ -70,18 +80,30 @@ class Recovering:
     def _step(self, tally: Tally) -> int:
         if not self._has_room(tally.account):
             return 0
-        if tally.endpoint in self._missed:
-            # A resend that fails is missed again, and being oldest would be sent again for ever.
-            tally.remaining = self.count(tally.account, tally.endpoint)
-            if tally.remaining >= self._missed[tally.endpoint]:
-                raise Refusal("not_resendable", "Its deliveries fail as fast as they are resent.")
-        result = self._pombo.recover(tally.account, tally.endpoint, **self._recovery)
+        since = self._resume_at(tally)
+        recovery: dict[str, Any] = self._recovery | {"since": since}
+        result = self._pombo.recover(tally.account, tally.endpoint, **recovery)
         tally.queued += result.queued
-        tally.remaining = result.remaining
+        if result.remaining < MAX_REMAINING:
+            tally.remaining = result.remaining
+        else:  # The call stopped counting, so go by the full count that was made at the start.
+            tally.remaining = max(MAX_REMAINING, tally.remaining - result.queued)
         if result.queued:
-            self._missed[tally.endpoint] = result.queued + result.remaining
             self._moved_s[tally.account] = self._now_s
+            if result.next_since:
+                self._rounds[tally.endpoint] = _Round(result.queued, since, result.next_since)
         return result.queued
+
+    def _resume_at(self, tally: Tally) -> datetime:
+        """Where the last round ended or, if some of its resends have failed, where it began."""
+        if (last := self._rounds.get(tally.endpoint)) is None:
+            since: datetime = self._recovery["since"]
+            return since
+        failed = self.count(tally.account, tally.endpoint, since=last.since, until=last.until)
+        if failed >= last.queued:  # Being the oldest, they would be sent again for ever.
+            tally.remaining += failed
+            raise Refusal("not_resendable", "Its deliveries fail as fast as they are resent.")
+        return last.since if failed else last.until
 
     def _has_room(self, account_id: str) -> bool:
         """A recover that queues nothing would still use up the customer's rate of resends."""

@@ -1,8 +1,8 @@
 """Operations that send events again."""
 
 import asyncio
-import heapq
 from collections.abc import AsyncIterator
+from datetime import datetime
 
 from pombo import models
 from pombo.engine import Engine, history, views
@@ -10,9 +10,9 @@ from pombo.engine.endpoints import read_endpoint
 from pombo.engine.paging import time_range
 from pombo.rules import envelopes, resending, routing, states
 from pombo.rules.book import apply_cuts
-from pombo.rules.records import Delivery, Endpoint, Lane
+from pombo.rules.records import Account, Delivery, Endpoint
 from pombo.rules.refusal import Refusal
-from pombo.rules.times import NEVER
+from pombo.rules.times import to_datetime
 from pombo.store import Transaction, deliveries, events
 
 _SCAN = 500
@@ -47,62 +47,73 @@ async def recover(
     if not recovery.dry_run:
         states.require_active(endpoint)
     count = 0
-    oldest: list[Delivery] = []
-    async for found in _missed(engine, endpoint, account.ledger.lanes[endpoint_id], recovery):
+    oldest: list[Delivery] = []  # One more than can be queued, to say where the rest begins.
+    async for found in _missed(engine, account, endpoint, recovery):
         count += len(found)
-        oldest += found
-        if len(oldest) > 4 * resending.MAX_RECOVERED:
-            oldest = _oldest(oldest)
+        oldest += found[: resending.MAX_RECOVERED + 1 - len(oldest)]
+        if not recovery.dry_run and count >= resending.MAX_RECOVERED + models.MAX_REMAINING:
+            break
     if recovery.dry_run:
-        return models.Recovered(0, count)
+        return models.Recovered(0, count, _first_time(oldest))
 
     async with engine.locked(account_id) as (tx, book):
         current = book.endpoint(endpoint_id)
         if current.changed_at != endpoint.changed_at:
             raise Refusal("endpoint_changed", "The endpoint has just been changed. Ask again.")
         room = resending.recover_room(book.ledger.backlog, book.policy.max_backlog)
-        chosen = _oldest(oldest)[:room]
+        chosen = oldest[:room]
         since = engine.settings.retention.bodies_since(tx.now)
         missed = [d for d in await deliveries.still_open(tx, chosen) if d.published_at >= since]
         resending.recover(book, current, missed)
-    return models.Recovered(len(missed), count - len(chosen))
+    remaining = min(count - len(chosen), models.MAX_REMAINING)
+    return models.Recovered(len(missed), remaining, _first_time(oldest[room:]))
 
 
-def _oldest(found: list[Delivery]) -> list[Delivery]:
-    return heapq.nsmallest(resending.MAX_RECOVERED, found, key=lambda each: each.published_at)
+def _first_time(missed: list[Delivery]) -> datetime | None:
+    return to_datetime(missed[0].published_at) if missed else None
 
 
 async def _missed(
-    engine: Engine, endpoint: Endpoint, lane: Lane, recovery: models.Recovery
+    engine: Engine, account: Account, endpoint: Endpoint, recovery: models.Recovery
 ) -> AsyncIterator[list[Delivery]]:
+    """The latest delivery of each missed event, in pages, in the order of publishing.
+
+    Only an event whose first delivery failed or was cancelled can have been missed, so those are
+    the rows that are read. Its latest delivery may be a resend from long after the range.
+    """
+    lane = account.ledger.lanes[endpoint.id]
     since, until = time_range(recovery.since, recovery.until)
-    created_since = since if recovery.include_changed else max(since, endpoint.changed_at)
-    spans = history.spans_in("failed", lane, created_since, NEVER)
-    if recovery.include_changed:
-        spans += history.spans_in("cancelled", lane, created_since, NEVER)
-    # Cut rows are rewritten meanwhile. Read last as pending, one could be missed; read first, it
-    # can be met twice, so those met are remembered.
-    met: set[int] = set()
-    for state, start, end in spans:
-        while start < end:
-            async with engine.store.read() as tx:
-                since = max(since, engine.settings.retention.bodies_since(tx.now))
-                span = state, max(start, since), end
-                rows = await deliveries.oldest_with_openness(tx, endpoint.id, span, _SCAN)
-                found = [
-                    delivery
-                    for delivery, is_open in rows
-                    if is_open
-                    and delivery.created_at not in met
-                    and since <= delivery.published_at < until
-                    and resending.was_missed(apply_cuts(delivery, lane), endpoint, recovery)
-                    and await _still_matches(tx, endpoint, delivery)
-                ]
-            if state == "pending":
-                met.update(delivery.created_at for delivery in found)
-            yield found
-            start = rows[-1][0].created_at + 1 if len(rows) == _SCAN else end
-            await asyncio.sleep(0)
+    async with engine.store.read() as tx:
+        made_before = await deliveries.first_made_before(tx, account.key, until)
+    while since < until:
+        async with engine.store.read() as tx:
+            since = max(since, engine.settings.retention.bodies_since(tx.now))
+            spans = history.spans_in("failed", lane, since, made_before)
+            spans += history.spans_in("cancelled", lane, since, made_before)
+            page, since = await _next_page(tx, endpoint, spans, since, until)
+            found = [
+                delivery
+                for delivery in await deliveries.still_open(tx, page)
+                if resending.was_missed(apply_cuts(delivery, lane), endpoint, recovery)
+                and await _still_matches(tx, endpoint, delivery)
+            ]
+        yield found
+        await asyncio.sleep(0)
+
+
+async def _next_page(
+    tx: Transaction, endpoint: Endpoint, spans: list[deliveries.Span], since: int, until: int
+) -> tuple[list[deliveries.Latest], int]:
+    """The oldest events of all the spans together, and the time at which the next page starts."""
+    by_event: dict[str, deliveries.Latest] = {}
+    # Rows that a cut has ended are being rewritten from pending to their last state. With the
+    # pending ones read first, such a row can be seen twice, but cannot be missed.
+    for span in sorted(spans, key=lambda span: span[0] != "pending"):
+        rows = await deliveries.latest_by_first(tx, endpoint.id, span, (since, until), _SCAN)
+        by_event |= {row.event_id: row for row in rows}
+        if len(rows) == _SCAN:
+            until = rows[-1].published_at + 1
+    return [row for row in by_event.values() if row.published_at < until], until
 
 
 async def _still_matches(tx: Transaction, endpoint: Endpoint, delivery: Delivery) -> bool:
@@ -112,5 +123,6 @@ async def _still_matches(tx: Transaction, endpoint: Endpoint, delivery: Delivery
         return False
     if not endpoint.filter:
         return True
+    await asyncio.sleep(0)  # A page can hold 500 bodies of 1 MiB, which take seconds to parse.
     stored = await events.enveloped_body(tx, delivery.event_id)
     return stored is not None and routing.wants_data(endpoint, envelopes.unwrap(*stored))

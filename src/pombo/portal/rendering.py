@@ -46,6 +46,7 @@ def environment(tag: models.Locale) -> Environment:
     env.install_gettext_translations(catalogue, newstyle=True)  # type: ignore[attr-defined]
     version = sha256(b"".join(map(Path.read_bytes, sorted(STATIC.iterdir())))).hexdigest()[:8]
     env.globals.update(languages=languages.NAMES, bars=charts.bars, assets_version=version)
+    env.globals.update(max_remaining=models.MAX_REMAINING)
     env.filters.update(
         number=partial(numbers.format_decimal, locale=locale),
         percent=partial(_percent, locale),

@@ -1,7 +1,6 @@
 """Accepting an event, and making its deliveries."""
 
 from hashlib import sha256
-from typing import Any
 
 from msgspec import Struct
 
@@ -9,6 +8,7 @@ from pombo.models import Trigger
 from pombo.rules import envelopes, limits, notices, routing, states
 from pombo.rules.book import Book, apply_cuts
 from pombo.rules.ids import new_event_id
+from pombo.rules.matching import Values
 from pombo.rules.records import TEST_GENERATION, Delivery, Endpoint, Event
 from pombo.rules.times import SECOND
 
@@ -35,15 +35,15 @@ class Publication(Struct, gc=False):
 def publish(book: Book, publication: Publication) -> tuple[Event, list[Delivery]]:
     event, size = _record(book, publication)
     deliveries, backlog = [], book.ledger.backlog
-    parsed: list[Any] = []  # The data is parsed once, and only if a filter needs it.
+    values: Values | None = None  # The data is parsed once, and only if a filter needs it.
     for endpoint in book.endpoints.values():
         if endpoint.environment != event.environment:
             continue
         if not routing.wants_type(endpoint, event.type):
             continue
         if endpoint.filter:
-            parsed = parsed or [envelopes.parse(publication.data)]
-            if not routing.wants_data(endpoint, parsed[0]):
+            values = values or Values(envelopes.parse(publication.data))
+            if not endpoint.data_filter.match(values):
                 continue
         delivery = new_delivery(
             book, endpoint, "event", event.id, event.type, event.created_at, size

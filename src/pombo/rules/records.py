@@ -6,6 +6,7 @@ its cursor in a list, and its version: a delivery made before `Endpoint.changed_
 earlier configuration.
 """
 
+from functools import cached_property
 from typing import Literal
 
 from msgspec import Struct, field
@@ -21,6 +22,7 @@ from pombo.models import (
     StateReason,
     Trigger,
 )
+from pombo.rules.matching import Filter, TypePatterns
 from pombo.rules.times import NEVER
 
 # Tests queue in a generation of their own, which no cut ends.
@@ -152,7 +154,7 @@ class Credentials(Struct, frozen=True, omit_defaults=True):
         return [self.secret, *[secret for secret, until in self.earlier_secrets if until > now]]
 
 
-class Endpoint(Struct, frozen=True):
+class Endpoint(Struct, frozen=True, dict=True):
     """Frozen, because nodes cache endpoints and a transaction that changes one may roll back."""
 
     id: str
@@ -177,6 +179,14 @@ class Endpoint(Struct, frozen=True):
     @property
     def failing(self) -> bool:
         return self.broken or self.state == "paused"
+
+    @cached_property
+    def type_patterns(self) -> TypePatterns:
+        return TypePatterns(self.event_types or ["*"])
+
+    @cached_property
+    def data_filter(self) -> Filter:
+        return Filter(self.filter or {})
 
 
 class Event(Struct, gc=False):

@@ -1,12 +1,13 @@
 """Reading the history of deliveries and attempts."""
 
 from collections.abc import Sequence
-from typing import get_args
+from typing import NamedTuple, get_args
 
 from pombo.models import DeliveryState
 from pombo.rules.records import Attempt, Delivery
+from pombo.rules.times import SECOND
 from pombo.store.columns import columns
-from pombo.store.driver import Row, Transaction
+from pombo.store.driver import Transaction
 
 # Rows stored in this state, created from the first time and before the second.
 Span = tuple[DeliveryState, int, int]
@@ -20,14 +21,18 @@ _IN_SPAN = {
     for state in get_args(DeliveryState)
 }
 
-# A delivery is open to recover while its body is kept, and no other delivery of its event to its
-# endpoint came later or succeeded.
-_WITH_OPENNESS = f"""SELECT {columns(Delivery)},
-    (SELECT 1 FROM bodies WHERE bodies.event_id = d.event_id) IS NOT NULL AND NOT EXISTS (
-        SELECT 1 FROM deliveries other
-        WHERE other.event_id = d.event_id AND other.endpoint_id || '' = d.endpoint_id
-        AND (other.ordinal > d.ordinal OR other.state = 'delivered')
-    ) FROM deliveries d"""
+# The deliveries of the same event to the same endpoint as `d`. The `|| ''` keeps the planner to the
+# primary key: an index on the endpoint would read all of that endpoint's deliveries.
+_SIBLINGS = """FROM deliveries other
+    WHERE other.event_id = d.event_id AND other.endpoint_id || '' = d.endpoint_id"""
+
+
+class Latest(NamedTuple):
+    """The key of an event's latest delivery to one endpoint."""
+
+    published_at: int
+    event_id: str
+    ordinal: int
 
 
 async def get(tx: Transaction, event_id: str, ordinal: int) -> Delivery | None:
@@ -58,22 +63,42 @@ async def newest(
     return sorted(found, key=lambda delivery: -delivery.created_at)[:limit]
 
 
-async def oldest_with_openness(
-    tx: Transaction, endpoint_id: str, span: Span, limit: int
-) -> list[tuple[Delivery, bool]]:
+async def first_made_before(tx: Transaction, account_key: int, published_until: int) -> int:
+    """A time before which every event published before this one got its first deliveries.
+
+    They take the ticks that follow their event's, one for each endpoint. So they come before the
+    account's next event, and well within a second.
+    """
+    sql = "SELECT min(created_at) FROM events WHERE account = $1 AND created_at >= $2"
+    [(next_event,)] = await tx.fetch(sql, account_key, published_until)
+    limit = published_until + SECOND
+    return min(limit, next_event or limit)
+
+
+async def latest_by_first(
+    tx: Transaction, endpoint_id: str, span: Span, published: tuple[int, int], limit: int
+) -> list[Latest]:
+    """For the oldest events whose first delivery is in the span, find their latest delivery.
+
+    No index orders deliveries by the time of publish, but first deliveries are made in that order.
+    """
     state, *times = span
-    sql = f"{_WITH_OPENNESS} WHERE {_IN_SPAN[state]} ORDER BY created_at LIMIT $4"
-    return _with_openness(await tx.fetch(sql, endpoint_id, *times, limit))
+    sql = f"""SELECT published_at, event_id,
+            (SELECT other.ordinal {_SIBLINGS} ORDER BY other.ordinal DESC LIMIT 1)
+        FROM deliveries d WHERE {_IN_SPAN[state]} AND trigger = 'event'
+        AND published_at >= $4 AND published_at < $5 ORDER BY created_at LIMIT $6"""
+    return [Latest(*row) for row in await tx.fetch(sql, endpoint_id, *times, *published, limit)]
 
 
-async def still_open(tx: Transaction, deliveries: Sequence[Delivery]) -> list[Delivery]:
-    sql = f"{_WITH_OPENNESS} WHERE event_id = $1 AND ordinal = $2"
-    rows = await tx.fetch_each(sql, [(each.event_id, each.ordinal) for each in deliveries])
-    return [delivery for delivery, is_open in _with_openness(rows) if is_open]
-
-
-def _with_openness(rows: Sequence[Row]) -> list[tuple[Delivery, bool]]:
-    return [(Delivery(*row[:-1]), bool(row[-1])) for row in rows]
+async def still_open(tx: Transaction, wanted: Sequence[Delivery | Latest]) -> list[Delivery]:
+    """Those that can be recovered, oldest event first: the body is kept, and no delivery of the
+    event to the endpoint came later or succeeded."""
+    sql = f"""{_SELECT} d WHERE event_id = $1 AND ordinal = $2
+        AND (SELECT 1 FROM bodies WHERE bodies.event_id = d.event_id) IS NOT NULL
+        AND (SELECT 1 {_SIBLINGS} AND (other.ordinal > d.ordinal OR other.state = 'delivered')
+            LIMIT 1) IS NULL"""
+    rows = await tx.fetch_each(sql, [(each.event_id, each.ordinal) for each in wanted])
+    return sorted((Delivery(*row) for row in rows), key=lambda delivery: delivery.published_at)
 
 
 async def attempts(tx: Transaction, delivery: Delivery) -> list[Attempt]:
