@@ -22,6 +22,7 @@ from hypothesis.stateful import (
 )
 
 from pombo.models import Reason
+from pombo.rules.catch_up import FIRST_ALLOWANCE, MAX_EXTRA_SENDS
 from pombo.rules.outcome import Outcome
 from pombo.rules.times import DAY, HOUR, MINUTE, SECOND
 from tests.support.world import HOLD, START, World, moment, path_of, stamp
@@ -34,12 +35,13 @@ LIMITS = {
     "account_concurrency": PER_ACCOUNT,
     "resends_per_minute": RESENDS,
 }
-MOST_ATTEMPTS = {"strict": 7, "simple": 5}  # One account for each, named after it.
+MOST_ATTEMPTS = {"strict": 7, "simple": 5, "standard": 11}  # One account for each, named after it.
+WINDOWS = {"strict": DAY, "simple": DAY, "standard": 4 * DAY}
 POLICIES = {f"small-{name}": {"extends": name, **LIMITS} for name in MOST_ATTEMPTS}
 
 accounts = st.sampled_from(list(MOST_ATTEMPTS))
 picks = st.integers(0, 30)
-ANSWERS = [200, 404, 401, 410, "unsafe_address", *[503, "timeout"] * 3]
+ANSWERS = [200, 404, 401, 410, "unsafe_address", *[503, "timeout"] * 3, 500]
 ANSWERS += [Outcome(429, retry_after=seconds) for seconds in ("30", "7200", "999999")]
 MOODS = [*ANSWERS, *[HOLD, 200] * 5]
 durations = st.sampled_from([SECOND, 20 * SECOND, 6 * MINUTE, 3 * HOUR, DAY, 6 * DAY, 25 * DAY])
@@ -54,6 +56,9 @@ class Target:
     ever: set = field(default_factory=set)  # Every event that was for it.
     asked: set = field(default_factory=set)  # Those that may go to it as it is now.
     last_started: int = 0
+    # How many more of its extra attempts may fail, by the documented bound, as of `bound_at`.
+    may_fail: float = FIRST_ALLOWANCE + 1
+    bound_at: int = START
 
 
 def step(method):
@@ -83,13 +88,16 @@ class Histories(RuleBasedStateMachine):
         self.urls = (f"https://h.test/{number}" for number in itertools.count())
         self.targets, self.owners = {}, {}
         self.accepted = {}  # By id: the account and the time of publish.
-        self.started, self.judged = [], 0
+        self.started, self.judged, self.recorded = [], 0, []
+        self.types, self.extra_sends = {}, Counter()
+        self.overtaken = Counter()  # Attempts to an old URL, which use up none of the schedule.
         self.spent, self.resent = Counter(), {name: [] for name in MOST_ATTEMPTS}
         self.watch()
 
     def watch(self):
         def note(changes):
             self.started += changes.started
+            self.recorded += changes.recorded
             self.endings.update(each.reason for each in changes.created + changes.updated)
 
         self.world.engine.watchers.append(note)
@@ -142,6 +150,7 @@ class Histories(RuleBasedStateMachine):
         ]
         for event in await self.world.publish_many(count, event_type, account):
             assert [each["endpoint_id"] for each in event["deliveries"]] == matching
+            self.types[event["id"]] = event_type
             for delivery in event["deliveries"]:
                 self.accepted[delivery["id"]] = account, moment(event["created_at"])
                 self.targets[delivery["endpoint_id"]].ever.add(event["id"])
@@ -184,8 +193,21 @@ class Histories(RuleBasedStateMachine):
             change = {"url": next(self.urls)} if move else {"event_types": types}
             after = await self.world.edit(before, **change)
             self.owners[after["url"]] = self.owners[before["url"]]
-            if move or types != before["event_types"]:
+            if before["account"] == "standard":
+                wanted = after["event_types"] or "ab"
+                target.asked = {each for each in target.ever if self.types[each] in wanted}
+                if move:
+                    self.note_new_url(target)
+            elif move or types != before["event_types"]:
                 target.asked = set()
+
+    def note_new_url(self, target):
+        target.may_fail += FIRST_ALLOWANCE
+        held = {id(sent) for sent in self.world.sender.held}
+        for delivery, sent in zip(self.started, self.world.sender.sent, strict=True):
+            if delivery.endpoint_id == target.shown["id"]:
+                self.extra_sends[delivery.id] = 0
+                self.overtaken[delivery.id] += id(sent) in held
 
     @rule(number=picks)
     @step
@@ -238,7 +260,7 @@ class Histories(RuleBasedStateMachine):
             body = {"since": stamp(START), "include_changed": include_changed}
             response = await self.world.api.post(f"{path_of(target.shown)}/recover", json=body)
             self.note_resend(account, response)
-            if include_changed and response.is_success:
+            if include_changed and response.is_success and account != "standard":
                 target.asked |= target.ever
 
     @rule(number=picks, what=st.sampled_from(["event", "event", "event", "endpoint", "account"]))
@@ -287,9 +309,15 @@ class Histories(RuleBasedStateMachine):
         attempts = delivery["attempts"]
         starts = [moment(each["started_at"]) for each in attempts]
         interrupted = sum(each["error"] == "interrupted" for each in attempts)
-        assert len(attempts) == delivery["attempt_count"]
-        assert len(attempts) - min(interrupted, 3) <= MOST_ATTEMPTS[account]
-        assert all(start < min(starts[0] + DAY, published_at + 7 * DAY) for start in starts)
+        scheduled = sum(not each["extra"] for each in attempts)
+        assert attempts == [] or attempts[-1]["number"] == delivery["attempt_count"]
+        assert scheduled == len(attempts) == delivery["attempt_count"] or account == "standard"
+        assert (
+            scheduled - min(interrupted, 3) - self.overtaken[delivery["id"]]
+            <= MOST_ATTEMPTS[account]
+        )
+        window = WINDOWS[account]
+        assert all(start < min(starts[0] + window, published_at + 7 * DAY) for start in starts)
         successes = [number for number, each in enumerate(attempts) if each["status_code"] == 200]
         assert successes == ([len(attempts) - 1] if delivery["state"] == "delivered" else [])
         assert (delivery["reason"] is None) == (delivery["state"] == "delivered")
@@ -312,12 +340,31 @@ class Histories(RuleBasedStateMachine):
                 target.last_started = delivery.created_at
                 self.spent[target.shown["account"], sent.at // DAY] += 1
         self.judged = len(self.started)
+        self.judge_extra_attempts()
         for shown in await world.pages("/v1/endpoints"):
             self.targets[shown["id"]].shown = shown
         for account in await world.pages("/v1/accounts"):
             assert account["usage"]["backlog"] <= BACKLOG
             assert account["usage"]["attempts_today"] == self.spent[account["id"], world.now // DAY]
         await world.check()
+
+    def judge_extra_attempts(self):
+        """At most 11 a minute fail, plus one for each success, and three repeat a delivery."""
+        for each in self.recorded:
+            attempt, target = each.attempt, self.targets.get(each.delivery.endpoint_id)
+            assert not attempt.extra or each.account_id == "standard"
+            if target is None:
+                continue
+            minutes = max(0, attempt.started_at - target.bound_at) / MINUTE
+            target.bound_at = max(target.bound_at, attempt.started_at)
+            # Quiet hours must not be saved up for a storm later.
+            ceiling = max(target.may_fail, 2 * (FIRST_ALLOWANCE + 1))
+            target.may_fail = min(target.may_fail + (FIRST_ALLOWANCE + 1) * minutes, ceiling)
+            target.may_fail += 1 if attempt.succeeded else -bool(attempt.extra)
+            self.extra_sends[each.delivery.id] += attempt.extra == "maybe_taken"
+            assert target.may_fail >= 0
+            assert self.extra_sends[each.delivery.id] <= MAX_EXTRA_SENDS
+        self.recorded = []
 
     @invariant()
     def no_limit_is_passed(self):

@@ -2,7 +2,7 @@
 
 import pytest
 
-from pombo.engine import checking, endpoints, repairing
+from pombo.engine import checking, endpoints, rematching, repairing
 from pombo.models import EndpointChange
 from pombo.rules.times import HOUR, MINUTE, SECOND
 from pombo.store import accounts
@@ -166,3 +166,19 @@ async def test_a_ledger_that_can_be_read_but_is_wrong_is_rebuilt(world, endpoint
     await world.check()
     await world.advance(HOUR)
     assert (await world.get())["usage"]["backlog"] == 0
+
+
+async def test_an_edit_that_was_still_being_applied_is_applied_after_a_repair(world):
+    await world.account(policy="standard")
+    endpoint = await world.endpoint()
+    world.sender.always(503)
+    await world.publish_many(rematching.PAGE_ROWS + 10, "b")
+    [wanted] = await world.publish_many(1, "a")
+    change = EndpointChange(event_types=["a"])
+    await endpoints.change_endpoint(world.engine, "acme", endpoint["id"], change)
+
+    await lose_and_repair(world)
+    world.sender.always(200)
+    world.sender.sent.clear()
+    await world.advance(HOUR)
+    assert world.sender.event_ids == [wanted["id"]]

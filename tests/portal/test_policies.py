@@ -50,3 +50,30 @@ async def test_an_endpoint_that_failed_for_days_says_so_and_recovers_them_all(wo
     world.sender.always(200)
     since = (await visitor.post(f"{path}/test-and-activate")).url.params["missed_since"]
     assert "6 events were queued" in (await visitor.post(f"{path}/recover", since=since)).text
+
+
+@pytest.mark.parametrize(
+    "url", ["https://other.test/x", "https://h.test:444/x", "https://h.test./x"]
+)
+async def test_header_values_must_be_typed_again_for_another_origin(world, url):
+    await world.account(policy="standard")
+    endpoint = await world.endpoint(headers={"Authorization": "Bearer hidden"})
+    visitor, edit = await customer(world), f"endpoints/{endpoint['id']}/edit"
+
+    async def save(url, value):
+        header = {"headers_name": "authorization", "headers_value": value}
+        page = await visitor.post(edit, url=url, confirmed="1", **header)
+        await world.deliver()
+        sent = world.sender.sent[-1].request
+        return page.text, sent.url, list(sent.headers.values())
+
+    page, *sent = await save(url, "***")
+    assert "value again" in page and sent == [URL, ["Bearer hidden"]]
+    assert (await save(URL + "/moved", "***"))[1:] == (URL + "/moved", ["Bearer hidden"])
+    assert (await save(url, "Bearer typed"))[1:] == (url, ["Bearer typed"])
+
+
+async def test_a_password_that_was_not_escaped_is_named_as_the_cause(world):
+    await world.account()
+    page = await (await customer(world)).post("endpoints/new", url="https://user:123#x@h.test/")
+    assert "its URL escape" in page.text

@@ -32,7 +32,7 @@ class Platform:
 
     async def until(self, path, condition):
         async with asyncio.timeout(3 * WAIT_S):
-            while not condition(found := await self.call("GET", path)):  # noqa: ASYNC110
+            while not condition(found := await self.call("GET", path)):
                 await asyncio.sleep(0.05)
         return found
 

@@ -96,7 +96,7 @@ class Budget:
         if wanted <= rows:
             return heads
         # Attempts go to the queues that were served longest ago, so the others need not be read.
-        heads.sort(key=lambda head: (head.lane.due_at > book.now, head.lane.served_at))
+        heads.sort(key=lambda head: (not head.is_due(book.now), head.lane.served_at))
         del heads[min(rows // 2, book.policy.account_concurrency - book.in_flight) :]
         for head in heads:
             head.limit = min(head.limit, rows // len(heads))

@@ -91,11 +91,18 @@ async def list_all_endpoints(
 
 
 async def change_endpoint(
-    engine: Engine, account_id: str, endpoint_id: str, change: models.EndpointChange
+    engine: Engine,
+    account_id: str,
+    endpoint_id: str,
+    change: models.EndpointChange,
+    by_customer: bool = False,
 ) -> models.Endpoint:
     async with engine.locked(account_id) as (tx, book):
         before = book.endpoint(endpoint_id)
-        endpoint = editing.change(book, before, _edited(engine, before, change))
+        after = _edited(engine, before, change)
+        if by_customer:
+            _require_headers_again(before, after, change)
+        endpoint = editing.change(book, before, after)
         await rematching.cancel_unwanted(tx, book, endpoint_id, rematching.PAGE_ROWS)
     return views.endpoint(book.account, endpoint)
 
@@ -174,6 +181,17 @@ def _edited(engine: Engine, before: Endpoint, change: models.EndpointChange) -> 
     if change.signature is not UNSET:
         _check_signature(engine, change.signature)
     return editing.edited(before, change)
+
+
+def _require_headers_again(
+    before: Endpoint, after: Endpoint, change: models.EndpointChange
+) -> None:
+    """A customer may not read header values, so may not send them to another server either."""
+    keeps_values = change.headers is UNSET or models.MASK in change.headers.values()
+    if after.origin != before.origin and after.credentials.headers and keeps_values:
+        raise invalid(
+            "headers", "give their values again for the new host.", "headers_for_new_host"
+        )
 
 
 def _unmasked(change: models.EndpointChange, stored: Credentials) -> models.EndpointChange:

@@ -13,7 +13,11 @@ _PAGE_BYTES = 2 * 1024 * 1024  # A filter has to parse each body, at a few milli
 
 
 async def still_matches(tx: Transaction, endpoint: Endpoint, delivery: Delivery) -> bool:
-    return delivery.created_at > endpoint.changed_at or await _matches(tx, endpoint, delivery)
+    if delivery.created_at > endpoint.changed_at:
+        return True
+    if endpoint.filter:  # A caller may ask about hundreds of large bodies, so let other work run.
+        await asyncio.sleep(0)
+    return await _matches(tx, endpoint, delivery)
 
 
 async def _matches(tx: Transaction, endpoint: Endpoint, delivery: Delivery) -> bool:

@@ -6,36 +6,47 @@ from datetime import datetime
 
 from pombo import models
 from pombo.engine import Engine, history, views
+from pombo.engine.desk import policy_of
 from pombo.engine.endpoints import read_endpoint
 from pombo.engine.paging import time_range
-from pombo.rules import envelopes, resending, routing, states
+from pombo.engine.rematching import still_matches
+from pombo.rules import resending, states
 from pombo.rules.book import apply_cuts
 from pombo.rules.records import Account, Delivery, Endpoint
 from pombo.rules.refusal import Refusal
 from pombo.rules.times import to_datetime
-from pombo.store import Transaction, deliveries, events
+from pombo.store import Transaction, deliveries
 
 _SCAN = 500
 
 
 async def resend(engine: Engine, account_id: str, delivery_id: str) -> models.Delivery:
     async with engine.locked(account_id) as (tx, book):
-        delivery = resending.resend(
-            book, *await history.read_delivery(engine, tx, book.account, delivery_id)
-        )
+        endpoint, earlier = await _check_resend(engine, tx, book.account, delivery_id)
+        delivery = resending.resend(book, endpoint, earlier)
     return views.delivery(delivery)
 
 
 async def why_not_resend(engine: Engine, account_id: str, delivery_id: str) -> Refusal | None:
     """The 409 that a resend would get."""
-    async with engine.reading(account_id) as (tx, account):
-        delivery, body_kept = await history.read_delivery(engine, tx, account, delivery_id)
-        [endpoints] = await engine.endpoints.of(tx, [account])
     try:
-        resending.check_resend(delivery, endpoints.get(delivery.endpoint_id), body_kept)
+        async with engine.reading(account_id) as (tx, account):
+            await _check_resend(engine, tx, account, delivery_id)
     except Refusal as refusal:
+        if refusal.status != 409:
+            raise
         return refusal
     return None
+
+
+async def _check_resend(
+    engine: Engine, tx: Transaction, account: Account, delivery_id: str
+) -> tuple[Endpoint, Delivery]:
+    delivery, body_kept = await history.read_delivery(engine, tx, account, delivery_id)
+    [endpoints] = await engine.endpoints.of(tx, [account])
+    endpoint, policy = endpoints.get(delivery.endpoint_id), policy_of(engine.settings, account)
+    matches = endpoint is not None and await still_matches(tx, endpoint, delivery)
+    return resending.check_resend(policy, delivery, endpoint, body_kept, matches), delivery
 
 
 async def recover(
@@ -81,7 +92,7 @@ async def _missed(
     Only an event whose first delivery failed or was cancelled can have been missed, so those are
     the rows that are read. Its latest delivery may be a resend from long after the range.
     """
-    lane = account.ledger.lanes[endpoint.id]
+    lane, policy = account.ledger.lanes[endpoint.id], policy_of(engine.settings, account)
     since, until = time_range(recovery.since, recovery.until)
     async with engine.store.read() as tx:
         made_before = await deliveries.first_made_before(tx, account.key, until)
@@ -94,8 +105,8 @@ async def _missed(
             found = [
                 delivery
                 for delivery in await deliveries.still_open(tx, page)
-                if resending.was_missed(apply_cuts(delivery, lane), endpoint, recovery)
-                and await _still_matches(tx, endpoint, delivery)
+                if resending.was_missed(policy, apply_cuts(delivery, lane), endpoint, recovery)
+                and await still_matches(tx, endpoint, delivery)
             ]
         yield found
         await asyncio.sleep(0)
@@ -114,15 +125,3 @@ async def _next_page(
         if len(rows) == _SCAN:
             until = rows[-1].published_at + 1
     return [row for row in by_event.values() if row.published_at < until], until
-
-
-async def _still_matches(tx: Transaction, endpoint: Endpoint, delivery: Delivery) -> bool:
-    if delivery.created_at > endpoint.changed_at:
-        return True
-    if not routing.wants_type(endpoint, delivery.event_type):
-        return False
-    if not endpoint.filter:
-        return True
-    await asyncio.sleep(0)  # A page can hold 500 bodies of 1 MiB, which take seconds to parse.
-    stored = await events.enveloped_body(tx, delivery.event_id)
-    return stored is not None and routing.wants_data(endpoint, envelopes.unwrap(*stored))

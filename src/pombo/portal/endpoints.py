@@ -67,7 +67,7 @@ async def edit_endpoint(visit: Visit) -> Response:
         cancels = await endpoints.count_cancelled_by(*visit.endpoint, change)
         if cancels is not None and "confirmed" not in visit.form:
             return await _form_page(visit, form, endpoint=endpoint, cancels=cancels)
-        await endpoints.change_endpoint(*visit.endpoint, change)
+        await endpoints.change_endpoint(*visit.endpoint, change, by_customer=True)
     except Refusal as refusal:
         return await _form_page(visit, form, refusal, endpoint=endpoint)
     return visit.redirect(f"/endpoints/{endpoint.id}", done="saved")

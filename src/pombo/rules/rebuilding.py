@@ -46,6 +46,7 @@ def rebuild_lane(old: Lane, old_clock: int, found: Evidence, policy: Policy, now
     endings = _endings(found, policy)
     generation = _present_generation(old, old_clock, found, endings)
     queue = found.queues.get(generation, Queue())
+    is_edited = found.endpoint and found.endpoint.changed_at > found.endpoint.created_at
     return replace(
         old,
         generation=generation,
@@ -59,6 +60,8 @@ def rebuild_lane(old: Lane, old_clock: int, found: Evidence, policy: Policy, now
         ],
         leases={each.created_at: _lease(old, each, found, policy, now) for each in found.sending},
         tests=[each.deadline for each in found.tests],
+        # The rows do not show whether they have been matched since the endpoint's last edit.
+        matched_until=0 if is_edited and policy.on_edit == "keep" else None,
     )
 
 

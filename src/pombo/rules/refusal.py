@@ -77,18 +77,24 @@ def brief(text: str) -> str:
 
 
 class Refusal(Exception):
-    """A request that was not carried out. `code` is a key of `STATUS`."""
+    """A request that was not carried out. `code` is a key of `STATUS`.
 
-    def __init__(self, code: str, detail: str, retry_after_s: int | None = None) -> None:
+    `case` is a narrower name than the code, for a refusal that the portal words in its own way.
+    """
+
+    def __init__(
+        self, code: str, detail: str, retry_after_s: int | None = None, case: str | None = None
+    ) -> None:
         super().__init__(detail)
         self.code = code
         self.status = STATUS[code]
         self.detail = detail
         self.retry_after_s = retry_after_s
+        self.case = case
 
     def copy(self) -> "Refusal":
         """For raising one that is shared: each raise would add to its traceback."""
-        return Refusal(self.code, self.detail, self.retry_after_s)
+        return Refusal(self.code, self.detail, self.retry_after_s, self.case)
 
     @classmethod
     def of_input(cls, error: Exception) -> "Refusal":
@@ -101,5 +107,5 @@ def not_found(what: str) -> Refusal:
     return Refusal("not_found", f"No such {what}. Check its id.")
 
 
-def invalid(field: str, fix: str) -> Refusal:
-    return Refusal("invalid_request", f"`{field}`: {fix}")
+def invalid(field: str, fix: str, case: str | None = None) -> Refusal:
+    return Refusal("invalid_request", f"`{field}`: {fix}", case=case)

@@ -3,6 +3,7 @@
 from pombo.models import Recovery
 from pombo.rules import limits, states
 from pombo.rules.book import Book
+from pombo.rules.policy import Policy
 from pombo.rules.publishing import new_delivery
 from pombo.rules.records import Delivery, Endpoint
 from pombo.rules.refusal import Refusal
@@ -11,24 +12,32 @@ MAX_RECOVERED = 5000
 _BACKLOG_RETRY_S = 60
 
 
-def check_resend(delivery: Delivery, endpoint: Endpoint | None, body_kept: bool) -> Endpoint:
-    """Refuse a delivery that cannot be resent, however long one waits."""
+def check_resend(
+    policy: Policy, delivery: Delivery, endpoint: Endpoint | None, body_kept: bool, matches: bool
+) -> Endpoint:
+    """Refuse a delivery that cannot be resent, however long one waits.
+
+    `matches` says whether its event passes the endpoint's present types and filter.
+    """
     if delivery.trigger == "test":
         raise Refusal("not_resendable", "A test cannot be resent. Send a new test.")
     if delivery.state not in ("failed", "delivered"):
         detail = f"The delivery is {delivery.state}; only a failed or delivered one can be resent."
         raise Refusal("not_resendable", detail)
-    if endpoint and delivery.created_at < endpoint.changed_at:
+    if policy.on_edit == "cancel" and endpoint and delivery.created_at < endpoint.changed_at:
         detail = "The endpoint's URL, event types or filter have changed since this delivery."
         raise Refusal("endpoint_changed", detail)
     endpoint = states.require_active(endpoint)
     if not body_kept:
         raise Refusal("body_expired", "The event's body is no longer kept.")
+    if not matches:
+        detail = "This event no longer matches the endpoint's event types and filter."
+        raise Refusal("endpoint_changed", detail)
     return endpoint
 
 
-def resend(book: Book, delivery: Delivery, body_kept: bool) -> Delivery:
-    endpoint = check_resend(delivery, book.endpoints.get(delivery.endpoint_id), body_kept)
+def resend(book: Book, endpoint: Endpoint, delivery: Delivery) -> Delivery:
+    """Call `check_resend` first."""
     if book.ledger.backlog >= limits.max_backlog(book, endpoint):
         detail = "The account's backlog is full. Try again when some of it has been delivered."
         raise Refusal("backlog_limit", detail, _BACKLOG_RETRY_S)
@@ -36,12 +45,13 @@ def resend(book: Book, delivery: Delivery, body_kept: bool) -> Delivery:
     return _again(book, endpoint, delivery)
 
 
-def was_missed(latest: Delivery, endpoint: Endpoint, recovery: Recovery) -> bool:
+def was_missed(policy: Policy, latest: Delivery, endpoint: Endpoint, recovery: Recovery) -> bool:
     """Whether recover takes an event, given its latest delivery to the endpoint."""
     if latest.trigger == "test" or (recovery.reasons and latest.reason not in recovery.reasons):
         return False
     if latest.created_at < endpoint.changed_at:
-        return recovery.include_changed and latest.state in ("failed", "cancelled")
+        reaches_back = policy.on_edit == "keep" or recovery.include_changed
+        return reaches_back and latest.state in ("failed", "cancelled")
     return latest.state == "failed"
 
 

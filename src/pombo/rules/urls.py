@@ -17,10 +17,6 @@ _PASSWORD_AS_PORT = re.compile(
 )
 
 
-class AmbiguousUrl(Refusal):
-    """A password was not escaped. The portal has words of its own for this refusal."""
-
-
 def normalize_url(text: str, network: Network) -> str:
     """The form to save and compare. The fragment is dropped, as it is never sent."""
     target = judge_url(text, network)
@@ -62,8 +58,8 @@ def mask_url(url: str) -> str:
 
 
 def _invalid(error: ValueError) -> Refusal:
-    kind = AmbiguousUrl if isinstance(error, UnescapedCredentials) else Refusal
-    return kind("invalid_url", f"`url`: {error}.")
+    case = "unescaped_password" if isinstance(error, UnescapedCredentials) else None
+    return Refusal("invalid_url", f"`url`: {error}.", case=case)
 
 
 def _check_length(url: str) -> None:
