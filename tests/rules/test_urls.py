@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 
 from pombo.rules.addresses import Network
 from pombo.rules.refusal import Refusal
-from pombo.rules.urls import AmbiguousUrl, judge_url, mask_url, normalize_url, origin
+from pombo.rules.urls import judge_url, mask_url, normalize_url, origin
 
 
 def refusal_of(url):
@@ -82,7 +82,7 @@ def test_a_refusal_has_its_code_and_repeats_no_token(url, code):
 @pytest.mark.parametrize("rest", ["host/", "h.test", "h.test:8443/a?b=c"])
 def test_a_password_that_would_end_the_host_is_refused_with_the_cause(login, mark, rest):
     refusal = refusal_of(f"https://{login.format(mark)}@{rest}")
-    assert isinstance(refusal, AmbiguousUrl)
+    assert refusal.case == "unescaped_password"
     assert refusal.code == "invalid_url"
     assert "%23" in refusal.detail
     assert "CANARY" not in refusal.detail
@@ -90,7 +90,7 @@ def test_a_password_that_would_end_the_host_is_refused_with_the_cause(login, mar
 
 @pytest.mark.parametrize("login", ["john.doe:123#x", "us#er:password", "DOMAIN\\user:password"])
 def test_so_is_a_user_name(login):
-    assert isinstance(refusal_of(f"https://{login}@h.test/"), AmbiguousUrl)
+    assert refusal_of(f"https://{login}@h.test/").case == "unescaped_password"
 
 
 @pytest.mark.parametrize(
