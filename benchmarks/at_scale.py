@@ -14,8 +14,8 @@ from benchmarks.load import Answers, drive
 from benchmarks.measure import throughput
 from benchmarks.systems import pombo
 from benchmarks.workloads import ACCOUNTS, KIB, events, thousand, workload
+from pombo.domain.times import DAY, HOUR, SECOND
 from pombo.engine import retention
-from pombo.rules.times import DAY, HOUR, SECOND
 
 _HISTORY = 5_000_000
 _PENDING = 1_000_000

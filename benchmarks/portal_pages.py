@@ -16,8 +16,8 @@ from contextlib import ExitStack
 
 from benchmarks.at_scale import ATTEMPTS, DELIVERIES
 from pombo.config import Settings
+from pombo.domain.times import DAY, HOUR, MINUTE, to_datetime
 from pombo.engine import startup
-from pombo.rules.times import DAY, HOUR, MINUTE, to_datetime
 from tests.support.postgres import Postgres
 from tests.support.service import Service
 

@@ -6,8 +6,8 @@ from datetime import UTC, datetime, timedelta
 import pytest
 import standardwebhooks
 
+from pombo.domain.signatures import new_secret
 from pombo.receiver import InvalidWebhook, Webhook, verify
-from pombo.rules.signatures import new_secret
 
 SECRET, OTHER_SECRET = new_secret(b"a" * 32), new_secret(b"b" * 32)
 TIME = "2026-03-01T12:00:00.000001Z"

@@ -5,7 +5,7 @@ import json
 
 import pytest
 
-from pombo.rules.times import DAY, SECOND
+from pombo.domain.times import DAY, SECOND
 from tests.support.world import URL, A, moment, refusal, sqlite_only
 
 MIB = 1024 * 1024

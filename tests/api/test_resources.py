@@ -2,7 +2,7 @@
 
 import pytest
 
-from pombo.rules.times import HOUR
+from pombo.domain.times import HOUR
 from pombo.store import StoreError
 from tests.support.world import HOLD, START, URL, A, path_of, refusal, stamp
 

@@ -16,7 +16,8 @@ from schemathesis.specs.openapi.checks import (
     status_code_conformance,
 )
 
-from pombo.api import app, openapi
+from pombo.api import app
+from pombo.api.v1 import openapi
 from tests.support.world import URL, World
 
 CHECKS = [

@@ -6,7 +6,7 @@ import pytest
 from click.testing import CliRunner
 
 from pombo.cli import main
-from pombo.rules.times import DAY, MINUTE
+from pombo.domain.times import DAY, MINUTE
 from pombo.store import StoreError
 from tests.support.world import SECRET_KEY, World
 

@@ -4,7 +4,7 @@ from types import SimpleNamespace
 import pytest
 
 from pombo import Pombo
-from pombo.cli import recovering
+from pombo.cli.commands import recovering
 from tests.support.service import Service
 from tests.support.using import ended, eventually
 

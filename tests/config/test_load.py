@@ -1,8 +1,8 @@
 import pytest
 
 from pombo.config import ConfigError, Settings, load_settings
-from pombo.rules.policy import UNLIMITED
-from pombo.rules.times import DAY, MILLISECOND, SECOND
+from pombo.domain.policy import UNLIMITED
+from pombo.domain.times import DAY, MILLISECOND, SECOND
 from tests.support.receiver import write_ca_file
 
 POSTGRESQL = "postgresql://127.0.0.1/pombo"

@@ -3,8 +3,8 @@
 import pytest
 
 from pombo.config import Settings
-from pombo.rules.policy import resolve_policies
-from pombo.rules.times import HOUR
+from pombo.domain.policy import resolve_policies
+from pombo.domain.times import HOUR
 from pombo.store import StoreError, migrate
 from tests.support.world import World
 

@@ -12,7 +12,7 @@ from standardwebhooks import WebhookVerificationError
 from pombo.api import create_app
 from pombo.config import Settings
 from pombo.engine import Engine
-from pombo.store.sqlite import system_clock
+from pombo.store.sqlite.driver import system_clock
 from tests.support.receiver import (
     Receiver,
     StubResolver,

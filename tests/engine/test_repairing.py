@@ -2,9 +2,10 @@
 
 import pytest
 
-from pombo.engine import checking, endpoints, rematching, repairing
+from pombo.domain.times import HOUR, MINUTE, SECOND
+from pombo.engine import consistency, rematching, repairing
 from pombo.models import EndpointChange
-from pombo.rules.times import HOUR, MINUTE, SECOND
+from pombo.operations import endpoints
 from pombo.store import accounts
 from tests.support.world import HOLD, URL
 
@@ -89,7 +90,7 @@ async def test_deliveries_that_an_edit_cancelled_are_not_sent_to_the_new_url(
     await endpoints.change_endpoint(world.engine, "acme", endpoint["id"], EndpointChange(NEW_URL))
     if published_since:
         await write(world, "INSERT INTO outbox (account, type, data) VALUES ('acme', 'a', '1')")
-        await world.engine.loop.step(look=True)
+        await world.engine.loop.step(scan_due=True)
     world.sender.always(200)
 
     await lose_and_repair(world)
@@ -124,7 +125,7 @@ async def test_a_delivery_with_no_body_fails_and_the_rest_are_sent(world, endpoi
     damaged, whole = await world.deliver(), await world.deliver()
     await write(world, f"DELETE FROM bodies WHERE event_id = '{damaged['event_id']}'")
     await world.advance(MINUTE)
-    assert world.engine.desks.set_aside.causes() == {"acme": "body"}
+    assert world.engine.context.set_aside.causes() == {"acme": "body"}
     assert "failed 1 deliveries" in (await repair(world))[0]
     await world.advance(3 * SECOND)
     assert [await world.ending(each) for each in (damaged, whole)] == ["expired", "delivered"]
@@ -137,7 +138,7 @@ async def test_an_unreadable_endpoint_is_removed_only_on_request(world, endpoint
     await write(world, f"UPDATE endpoints SET filter = '[' WHERE id = '{endpoint['id']}'")
     [line] = await repair(world)
     assert f"left as it is, because its endpoint {endpoint['id']}" in line
-    assert await checking.problems(world.engine.store, world.settings) != []
+    assert await consistency.problems(world.engine.store, world.settings) != []
 
     await repair(world, remove_unreadable=True)
     await world.advance(MINUTE)

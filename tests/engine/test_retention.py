@@ -5,9 +5,9 @@ from pathlib import Path
 
 import pytest
 
+from pombo.domain.outcome import Outcome
+from pombo.domain.times import DAY, HOUR, MINUTE, SECOND
 from pombo.engine import retention
-from pombo.rules.outcome import Outcome
-from pombo.rules.times import DAY, HOUR, MINUTE, SECOND
 from tests.support.world import HOLD, A, moment, path_of, refusal, sqlite_only
 
 OWNED = ["events", "bodies", "deliveries", "attempts", "endpoints", "endpoint_log", "hours"]

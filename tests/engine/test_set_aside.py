@@ -3,10 +3,10 @@
 import pytest
 from structlog.testing import capture_logs
 
-from pombo.engine import overview
-from pombo.engine.paging import Paging
+from pombo.domain.times import DAY, MINUTE, SECOND
+from pombo.operations import console_queries
+from pombo.operations.paging import Paging
 from pombo.rules import overdue, publishing, results
-from pombo.rules.times import DAY, MINUTE, SECOND
 from tests.support.world import HOLD, URL, A, World, path_of, refusal, sqlite_only
 
 OTHER = "https://h.test/other"
@@ -108,8 +108,8 @@ async def test_lists_of_all_accounts_go_on_and_it_can_be_deleted(world, endpoint
     ]
     assert (await world.pages("/v1/endpoints", limit=1))[-1]["url"] == OTHER
     assert len(await world.pages("/v1/attempts")) == 1
-    assert (await overview.get_overview(world.engine, MINUTE, 60)).backlog == 1
-    assert len((await overview.search_accounts(world.engine, "acme", Paging())).data) == 1
+    assert (await console_queries.get_overview(world.engine, MINUTE, 60)).backlog == 1
+    assert len((await console_queries.search_accounts(world.engine, "acme", Paging())).data) == 1
     if kind != "unknown policy":
         assert refusal(await world.api.get(f"{A}/endpoints")) == SET_ASIDE
 
@@ -138,7 +138,7 @@ async def test_a_node_that_knows_the_policy_serves_it_on_time(world, endpoint, t
         newer.sender.script(503)
         delivery = await newer.deliver()
         await world.advance(MINUTE)
-        assert (world.engine.desks.set_aside.causes(), world.sender.sent) == (
+        assert (world.engine.context.set_aside.causes(), world.sender.sent) == (
             {"acme": "policy"},
             [],
         )
@@ -146,7 +146,7 @@ async def test_a_node_that_knows_the_policy_serves_it_on_time(world, endpoint, t
         assert await world.ending(delivery) == "delivered"
         await newer.account(policy="simple")
     await world.advance(3 * SECOND)
-    assert world.engine.desks.set_aside.causes() == {}
+    assert world.engine.context.set_aside.causes() == {}
 
 
 async def test_notices_go_on(world, endpoint):
@@ -181,21 +181,21 @@ async def test_retention_gets_past_its_unfinished_events_and_returns_to_them(wor
 async def test_a_fault_in_its_rules_keeps_its_results_and_is_logged_once(
     world, endpoint, monkeypatch
 ):
-    def close(book, *arguments):
-        assert book.account.id != "acme"
-        real(book, *arguments)
+    def close(locked, *arguments):
+        assert locked.account.id != "acme"
+        real(locked, *arguments)
 
-    real = overdue.close
+    real = overdue.schedule_next_wake
     world.sender.script(HOLD)
     delivery = await world.deliver()
     with monkeypatch.context() as patch:
-        patch.setattr(overdue, "close", close)
+        patch.setattr(overdue, "schedule_next_wake", close)
         await world.release()
         with capture_logs() as logs:
             for _ in range(3):
                 await world.advance(20 * SECOND)
             assert await world.ending(await world.deliver(account="other"), "other") == "delivered"
-        assert (events_of(logs), world.engine.desks.set_aside.causes()) == ([], {"acme": "fault"})
+        assert (events_of(logs), world.engine.context.set_aside.causes()) == ([], {"acme": "fault"})
     await world.advance(3 * SECOND)
     assert (await world.delivery(delivery))["attempt_count"] == 1
 
@@ -216,9 +216,9 @@ async def test_an_input_that_causes_a_fault_does_not_set_its_account_aside(
 async def test_an_outbox_row_that_causes_a_fault_holds_up_only_its_account(
     world, endpoint, monkeypatch
 ):
-    def publish(book, publication):
-        assert book.account.id != "acme"
-        return real(book, publication)
+    def publish(locked, publication):
+        assert locked.account.id != "acme"
+        return real(locked, publication)
 
     real = publishing.publish
     await add_to_outbox(world, "acme")

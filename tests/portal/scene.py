@@ -2,9 +2,9 @@
 
 from random import Random
 
-from pombo.engine.totals import Totals
-from pombo.rules.outcome import Outcome
-from pombo.rules.times import MINUTE, SECOND
+from pombo.domain.outcome import Outcome
+from pombo.domain.times import MINUTE, SECOND
+from pombo.telemetry.chart_totals import ChartTotals
 
 TYPES = {
     "invoice.paid": "A customer paid an invoice.",
@@ -18,7 +18,7 @@ BUSY = Outcome(status_code=503, duration_us=412_000, excerpt=b'{"error": "upstre
 
 async def stage(world, rounds=2):
     """Plays `rounds` half hours of traffic. Gives the paths of the portal's and console's pages."""
-    totals, random = Totals(world.engine), Random(0)
+    totals, random = ChartTotals(world.engine.store, world.engine.counters), Random(0)
     for name, description in TYPES.items():
         fields = {"description": description, "example": DATA}
         await world.call("PUT", f"/v1/event-types/{name}", fields)

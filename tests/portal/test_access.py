@@ -2,10 +2,10 @@ import asyncio
 
 import pytest
 
-from pombo.engine import sessions
+from pombo.domain.times import DAY, HOUR, MINUTE
+from pombo.operations import sessions
 from pombo.portal import PAGES
 from pombo.portal.page import PORTAL
-from pombo.rules.times import DAY, HOUR, MINUTE
 from tests.portal.visitor import Visitor, customer, link, operator
 from tests.support.world import path_of
 

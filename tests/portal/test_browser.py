@@ -7,7 +7,7 @@ import pytest
 from axe_playwright_python.async_playwright import Axe
 from playwright.async_api import expect
 
-from pombo.engine import sessions
+from pombo.operations import sessions
 from pombo.portal.rendering import translations
 from pombo.server.front import banner_links
 from pombo.server.http import listen_on, local_url, serving

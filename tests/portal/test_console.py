@@ -1,17 +1,17 @@
 import subprocess
 import sys
 
-from pombo.engine import overview
-from pombo.engine.paging import Paging
-from pombo.engine.totals import Totals
-from pombo.rules.outcome import Outcome
-from pombo.rules.times import MINUTE
+from pombo.domain.outcome import Outcome
+from pombo.domain.times import MINUTE
+from pombo.operations import console_queries
+from pombo.operations.paging import Paging
+from pombo.telemetry.chart_totals import ChartTotals
 from tests.portal.scene import stage
 from tests.portal.visitor import Visitor, operator
 
 
 async def test_totals_count_events_attempts_and_bulk_endings(world):
-    totals = Totals(world.engine)
+    totals = ChartTotals(world.engine.store, world.engine.counters)
     await totals.flush()
     assert await world.count("totals") == 0
     await world.account()
@@ -26,7 +26,7 @@ async def test_totals_count_events_attempts_and_bulk_endings(world):
     await world.act(endpoint, "activate")
     await totals.flush()
 
-    found = await overview.get_overview(world.engine, MINUTE, 2)
+    found = await console_queries.get_overview(world.engine, MINUTE, 2)
     assert found.series["events"] == [5, 0]
     assert found.series["attempts_succeeded"] == [1, 0]
     assert found.series["attempts_failed"] == [0, 1]
@@ -36,7 +36,7 @@ async def test_totals_count_events_attempts_and_bulk_endings(world):
 
 
 async def test_search_finds_ids_and_names_a_window_at_a_time(world, monkeypatch):
-    monkeypatch.setattr(overview, "_SEARCHED", 3)
+    monkeypatch.setattr(console_queries, "_SEARCHED", 3)
     names = {"sao": None, "a": "Ótica São João", "b": "Padaria", "sao-2": None, "c": "ÓTICA Sul"}
     for account, name in names.items():
         await world.account(account, name=name)
@@ -44,7 +44,7 @@ async def test_search_finds_ids_and_names_a_window_at_a_time(world, monkeypatch)
     async def search(text):
         found, paging = [], Paging(limit=1)
         while True:
-            page = await overview.search_accounts(world.engine, text, paging)
+            page = await console_queries.search_accounts(world.engine, text, paging)
             found += [account.id for account in page.data]
             if not page.next_cursor:
                 return found

@@ -8,10 +8,10 @@ from babel.messages.pofile import read_po
 from jinja2 import nodes
 
 from pombo import models, portal
+from pombo.domain import causes
+from pombo.domain.outcome import Outcome
 from pombo.portal.languages import choose_locale
 from pombo.portal.rendering import environment
-from pombo.rules import causes
-from pombo.rules.outcome import Outcome
 from tests.portal.visitor import customer
 
 PACKAGE = Path(portal.__file__).parent

@@ -7,10 +7,10 @@ import re
 import pytest
 from starlette.datastructures import QueryParams
 
-from pombo.portal.forms import EndpointForm, read_values
+from pombo.domain.refusal import Refusal
+from pombo.portal.customer.forms import EndpointForm, read_values
 from pombo.portal.languages import choose_locale
 from pombo.portal.rendering import environment
-from pombo.rules.refusal import Refusal
 
 
 def test_values_past_the_limit_of_a_filter_are_not_read():

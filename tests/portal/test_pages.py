@@ -5,10 +5,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from pombo.engine import insight
-from pombo.portal.forms import read_values, write_values
-from pombo.rules.outcome import Outcome
-from pombo.rules.times import DAY, HOUR, MINUTE
+from pombo.domain.outcome import Outcome
+from pombo.domain.times import DAY, HOUR, MINUTE
+from pombo.operations import portal_queries
+from pombo.portal.customer.forms import read_values, write_values
 from tests.portal.visitor import customer, operator
 from tests.support.world import URL, path_of, stamp
 
@@ -173,7 +173,7 @@ async def test_the_chart_covers_the_last_24_hours(world, endpoint):
         world.sender.script(answer)
         await world.publish()
         await world.advance(hours * HOUR)
-    [activity] = await insight.list_activity(world.engine, "acme", None, True)
+    [activity] = await portal_queries.list_activity(world.engine, "acme", None, True)
     assert activity.succeeded == [0] * 22 + [1, 1]
     assert activity.failed == [1] + [0] * 23
     assert "66.6%" in await (await customer(world)).text()

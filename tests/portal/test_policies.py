@@ -2,7 +2,7 @@
 
 import pytest
 
-from pombo.rules.times import DAY, MINUTE
+from pombo.domain.times import DAY, MINUTE
 from tests.portal.visitor import customer
 from tests.support.world import URL, sqlite_only
 

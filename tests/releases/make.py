@@ -8,10 +8,10 @@ from pathlib import Path
 
 import shown
 
-from pombo.engine.totals import Totals
-from pombo.rules.times import HOUR, SECOND
+from pombo.domain.times import HOUR, SECOND
 from pombo.server.front import create_front
-from pombo.store import sqlite_file
+from pombo.store.sqlite import whole_file
+from pombo.telemetry.chart_totals import ChartTotals
 from tests.portal.visitor import customer, link, operator
 from tests.support.postgres import Postgres
 from tests.support.world import HOLD, World, path_of
@@ -84,7 +84,7 @@ async def fill_pending_work(world):
 
 
 async def fill(world):
-    totals = Totals(world.engine)
+    totals = ChartTotals(world.engine.store, world.engine.counters)
     signed = await fill_history(world)
     cut, paused, pending = await fill_pending_work(world)
     key = await world.call("POST", "/v1/keys", {"name": "reader", "scope": "read"})
@@ -141,7 +141,7 @@ def main(target):
     target.mkdir(exist_ok=True)
     with tempfile.TemporaryDirectory() as directory:
         asyncio.run(record(directory, None, target / "sqlite.json"))
-        sqlite_file.back_up(Path(directory, "pombo.db"), target / "pombo.db")
+        whole_file.back_up(Path(directory, "pombo.db"), target / "pombo.db")
         with Postgres() as server:
             asyncio.run(record(directory, server.url(), target / "postgres.json"))
             dump = server.run("pg_dump", "--schema=pombo", "--no-owner", "--inserts", server.url())

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from pombo.rules.times import HOUR
+from pombo.domain.times import HOUR
 from pombo.server.front import create_front
 from pombo.store import StoreError
 from tests.portal.visitor import Visitor

@@ -3,7 +3,7 @@ from random import Random
 import pytest
 from msgspec.structs import replace
 
-from pombo.rules.matching import Filter, TypePatterns, Values, identity
+from pombo.domain.matching import Filter, TypePatterns, Values, identity
 from pombo.rules.routing import wants_data, wants_type
 from tests.support.world import sqlite_only
 
@@ -96,8 +96,8 @@ def test_type_patterns_match_as_if_each_were_tried():
 async def test_an_endpoint_is_prepared_once_and_again_when_it_is_changed(world):
     await world.account()
     await world.endpoint(event_types=["a"], filter={"n": [1]})
-    async with world.engine.locked("acme") as (_, book):
-        [before] = book.endpoints.values()
+    async with world.engine.locked("acme") as (_, locked):
+        [before] = locked.endpoints.values()
     assert wants_type(before, "a") and wants_data(before, {"n": 1})
     assert before.data_filter is before.data_filter
     after = replace(before, event_types=["b"], filter={"n": [2]})

@@ -7,7 +7,7 @@ import pytest
 
 from tests.support.service import Service
 
-TURN_LOOP = "pombo.engine.loop.Loop.run"
+TURN_LOOP = "pombo.engine.turn.loop.Loop.run"
 
 
 def faulty(task, trigger, *flags, database=None):
@@ -30,9 +30,9 @@ def fails(service, trigger):
     "task",
     [
         TURN_LOOP,
-        "pombo.engine.mirror.Mirror.follow",
+        "pombo.engine.cache.Mirror.follow",
         "pombo.engine.retention.run",
-        "pombo.engine.totals.Totals.run",
+        "pombo.telemetry.chart_totals.ChartTotals.run",
     ],
 )
 def test_the_process_exits_with_an_error(task, tmp_path):

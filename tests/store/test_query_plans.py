@@ -4,7 +4,7 @@ import re
 
 import apsw
 
-from pombo.rules.times import DAY, MINUTE
+from pombo.domain.times import DAY, MINUTE
 from tests.support.world import HOLD, START, World, path_of, stamp
 
 # The lists that a statement is given, and the notices, which are read only from the front.

@@ -9,8 +9,8 @@ import msgspec
 
 from pombo.api import create_app
 from pombo.config import Settings
-from pombo.engine import Engine, checking
-from pombo.rules.outcome import Outcome
+from pombo.domain.outcome import Outcome
+from pombo.engine import Engine, consistency
 from tests.support.world import API_KEY, SECRET_KEY, URL
 
 WAIT_S = 30
@@ -86,7 +86,7 @@ class Node:
         await self.until("SELECT count(*) FROM deliveries WHERE state = 'delivered'", count)
 
     async def check(self):
-        assert await checking.problems(self.engine.store, self.engine.settings) == []
+        assert await consistency.problems(self.engine.store, self.engine.settings) == []
 
 
 class Nodes(AsyncExitStack):

@@ -2,8 +2,8 @@
 
 import time
 
-from pombo.rules.signatures import new_secret
-from pombo.sender import Request
+from pombo.destinations.webhook import Request
+from pombo.domain.signatures import new_secret
 
 SECRET = new_secret(b"k" * 32)
 OLD_SECRET = new_secret(b"o" * 32)

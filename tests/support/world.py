@@ -24,10 +24,10 @@ import pytest
 
 from pombo.api import create_app
 from pombo.config import Settings
-from pombo.engine import Engine, checking, retention, startup
-from pombo.rules.outcome import Outcome
-from pombo.rules.times import from_datetime, to_datetime
-from pombo.sender import Request
+from pombo.destinations.webhook import Request
+from pombo.domain.outcome import Outcome
+from pombo.domain.times import from_datetime, to_datetime
+from pombo.engine import Engine, consistency, retention, startup
 
 API_KEY = "the-admin-key-of-the-tests-0123456789"
 SECRET_KEY = "the-secret-key-of-the-tests-0123456789"
@@ -151,17 +151,17 @@ class World:
             store = await startup.open_store(self.settings, self.clock)
             stack.push_async_callback(store.close)
             self.engine = engine = Engine(self.settings, store, self.sender, self._random)
-            stack.push_async_callback(engine.desks.checker.close)
-            await startup.prepare(store, self.settings, engine.vault, engine.desks.mirror)
+            stack.push_async_callback(engine.context.checker.close)
+            await startup.prepare(store, self.settings, engine.vault, engine.context.cache)
             self._closing = stack.pop_all()
         self._settings |= settings
-        engine.flights.room.max_attempts = min(engine.flights.room.max_attempts, 300)
-        engine.watchers.append(lambda changes: changes.created and engine.inbox.stirred.set())
+        engine.in_flight.capacity.max_attempts = min(engine.in_flight.capacity.max_attempts, 300)
+        engine.watchers.append(lambda changes: changes.created and engine.inbox.wakeup.set())
         self.app = self.make_app(engine)
 
     async def crash(self):
         """Stop with no goodbye: the attempts in flight are never reported."""
-        tasks = [*self.engine.flights.tasks, *self.engine.loop.lone_turns.values()]
+        tasks = [*self.engine.in_flight.tasks, *self.engine.loop.lone_turns.values()]
         for task in tasks:
             task.cancel()
         await asyncio.gather(*tasks, return_exceptions=True)
@@ -180,12 +180,12 @@ class World:
 
     async def run(self, work):
         """Await an operation, giving it the turns that it needs."""
-        stirred, task = self.engine.inbox.stirred, asyncio.ensure_future(work)
-        task.add_done_callback(lambda _: stirred.set())
+        wakeup, task = self.engine.inbox.wakeup, asyncio.ensure_future(work)
+        task.add_done_callback(lambda _: wakeup.set())
         try:
             while not task.done():
-                await stirred.wait()
-                stirred.clear()
+                await wakeup.wait()
+                wakeup.clear()
                 if not task.done():
                     await self.settle()
         finally:
@@ -198,10 +198,10 @@ class World:
         engine = self.engine
         async with self._turning:
             for _ in range(_MAX_TURNS):
-                worked = await engine.loop.step(look=True)
+                worked = await engine.loop.step(scan_due=True)
                 if engine.loop.lone_turns:  # On SQLite, a turn that writes nothing never yields.
                     await asyncio.sleep(0)
-                while len(engine.flights.tasks) > len(getattr(self.sender, "held", ())):
+                while len(engine.in_flight.tasks) > len(getattr(self.sender, "held", ())):
                     await asyncio.sleep(0)
                 if not (worked or engine.inbox or engine.loop.lone_turns):
                     return
@@ -240,7 +240,7 @@ class World:
 
     async def check(self):
         """Fail unless the counters equal the rows."""
-        assert await checking.problems(self.engine.store, self.settings) == []
+        assert await consistency.problems(self.engine.store, self.settings) == []
 
     async def call(self, method, path, body=None, **query):
         """A request that has to succeed. A path that is not under /v1 is under acme's."""

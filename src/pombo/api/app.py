@@ -10,7 +10,10 @@ from starlette.responses import HTMLResponse, JSONResponse, RedirectResponse, Re
 from starlette.routing import BaseRoute, Route
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from pombo.api import (
+from pombo.api import probes, wire
+from pombo.api.memory import MemoryLimit
+from pombo.api.router import Router
+from pombo.api.v1 import (
     accounts,
     catalogue,
     deliveries,
@@ -19,15 +22,11 @@ from pombo.api import (
     keys,
     openapi,
     portal,
-    probes,
     reference,
-    wire,
 )
-from pombo.api.memory import MemoryLimit
-from pombo.api.router import Router
+from pombo.domain.refusal import Refusal
 from pombo.engine import Engine
-from pombo.engine.inbox import unavailable
-from pombo.rules.refusal import Refusal
+from pombo.engine.turn.inbox import unavailable
 from pombo.store import Unavailable
 
 # Paths are tried in this order, so publishing comes first.

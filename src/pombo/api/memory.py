@@ -2,7 +2,7 @@
 
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from pombo.engine.inbox import unavailable
+from pombo.engine.turn.inbox import unavailable
 
 _SMALL_BODY_BYTES = 64 * 1024
 

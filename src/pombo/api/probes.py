@@ -5,8 +5,10 @@ from starlette.responses import JSONResponse, Response
 from starlette.routing import BaseRoute, Route
 
 from pombo.api import wire
-from pombo.engine import Engine, keys, metrics
-from pombo.engine.inbox import unavailable
+from pombo.engine import Engine
+from pombo.engine.turn.inbox import unavailable
+from pombo.operations import keys
+from pombo.telemetry import metrics
 
 
 def routes(engine: Engine) -> list[BaseRoute]:
@@ -20,6 +22,9 @@ def routes(engine: Engine) -> list[BaseRoute]:
 
     async def scrape(request: Request) -> Response:
         keys.require("read", await keys.scope_of(engine, wire.bearer(dict(request.headers.raw))))
-        return Response(await metrics.scrape(engine), media_type="text/plain; version=0.0.4")
+        return Response(
+            await metrics.scrape(engine.store, engine.counters, engine.context.set_aside.causes()),
+            media_type="text/plain; version=0.0.4",
+        )
 
     return [Route("/healthz", healthz), Route("/readyz", readyz), Route("/metrics", scrape)]

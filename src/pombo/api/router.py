@@ -10,9 +10,10 @@ from starlette.types import Receive, Scope, Send
 
 from pombo.api import wire
 from pombo.api.operation import Call, Operation, Reply
-from pombo.engine import Engine, keys
-from pombo.engine.inbox import unavailable
-from pombo.rules.refusal import Refusal
+from pombo.domain.refusal import Refusal
+from pombo.engine import Engine
+from pombo.engine.turn.inbox import unavailable
+from pombo.operations import keys
 from pombo.store import Unavailable
 
 log = structlog.get_logger()

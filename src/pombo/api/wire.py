@@ -11,8 +11,8 @@ from starlette.requests import ClientDisconnect
 from starlette.responses import Response
 from starlette.types import Receive, Send
 
+from pombo.domain.refusal import Refusal
 from pombo.models import Problem
-from pombo.rules.refusal import Refusal
 
 _MAX_ERROR_CHARACTERS = 500
 _JSON = (b"content-type", b"application/json")

@@ -15,9 +15,9 @@ import jsonschema_rs  # noqa: F401  # Loaded once here, instead of in each fork.
 import msgspec
 
 from pombo.checker.protocol import MAX_CPU_S, MAX_MEMORY_MIB, Job, Reply
-from pombo.rules import envelopes
-from pombo.rules.refusal import Refusal
-from pombo.rules.schemas import Schema
+from pombo.checker.schemas import Schema
+from pombo.domain import envelopes
+from pombo.domain.refusal import Refusal
 
 # The data is refused either way, so saying why gets little more time than reading it takes.
 _EXPLAIN_S = 0.02

@@ -14,9 +14,9 @@ import structlog
 
 from pombo.checker.process import CheckingProcess
 from pombo.checker.protocol import MAX_CPU_S, MAX_MEMORY_MIB, Job, Reply
-from pombo.rules import envelopes
-from pombo.rules.refusal import Refusal, invalid
-from pombo.rules.schemas import Schema, unexplained
+from pombo.checker.schemas import Schema, unexplained
+from pombo.domain import envelopes
+from pombo.domain.refusal import Refusal, invalid
 
 # A check that is under way. Its result is None if the data fits. A refusal with the code
 # `unavailable` says nothing about the data: the check could not be run.

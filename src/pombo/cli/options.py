@@ -11,8 +11,8 @@ import click
 from pombo.cli.connection import connect, connection_options
 from pombo.cli.output import Output
 from pombo.cli.text import printable
+from pombo.domain.times import parse_duration
 from pombo.models import Reason
-from pombo.rules.times import parse_duration
 
 if TYPE_CHECKING:
     from pombo.config import Settings

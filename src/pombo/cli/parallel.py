@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import TypeVar
 
 from pombo.client import PomboError
-from pombo.rules.refusal import Refusal
+from pombo.domain.refusal import Refusal
 
 T = TypeVar("T")
 R = TypeVar("R")

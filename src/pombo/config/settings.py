@@ -5,11 +5,11 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct, field
 
+from pombo.domain.addresses import Network
+from pombo.domain.policy import Policy, positive_duration, resolve_policies
+from pombo.domain.signatures import SignatureScheme
+from pombo.domain.targets import parse_target
 from pombo.models import Label
-from pombo.rules.addresses import Network
-from pombo.rules.policy import Policy, positive_duration, resolve_policies
-from pombo.rules.signatures import SignatureScheme
-from pombo.rules.targets import parse_target
 
 MIN_KEY_CHARS = 32
 _POSTGRESQL = ("postgresql://", "postgres://")

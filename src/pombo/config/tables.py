@@ -8,7 +8,7 @@ from typing import Any, get_args, get_origin
 import msgspec
 
 from pombo.config.sources import Key
-from pombo.rules.refusal import read_fault
+from pombo.domain.refusal import read_fault
 
 # What to say of a key whose text does not match its pattern, where the API has no words for it.
 _PATTERN_FIXES = {

@@ -9,24 +9,24 @@ from typing import Any, Self
 import structlog
 
 from pombo.config import Settings
+from pombo.destinations.webhook import Resolver, Sender
+from pombo.domain.ids import checked_id
+from pombo.domain.records import Account
+from pombo.domain.refusal import not_found
+from pombo.domain.times import SECOND
+from pombo.domain.unservable import Unservable
 from pombo.engine import retention, startup
-from pombo.engine.desk import Desks
-from pombo.engine.flights import Flights, Sends, attempts_that_fit
-from pombo.engine.inbox import Inbox, unavailable
-from pombo.engine.journal import log_changes
-from pombo.engine.loop import Loop
-from pombo.engine.tallies import Tallies
-from pombo.rules.book import Book
+from pombo.engine.turn.in_flight import AttemptsInFlight, Sends, attempts_that_fit
+from pombo.engine.turn.inbox import Inbox, unavailable
+from pombo.engine.turn.loop import Loop
+from pombo.engine.unit_of_work import NodeContext
 from pombo.rules.dispatch import LEASE_MARGIN
-from pombo.rules.ids import checked_id
-from pombo.rules.records import Account
-from pombo.rules.refusal import not_found
-from pombo.rules.times import SECOND
-from pombo.rules.unservable import Unservable
-from pombo.sender import Resolver, Sender
+from pombo.rules.locked_account import LockedAccount
 from pombo.store import Clock, Store, StoreError, Transaction, Unavailable, accounts
-from pombo.store.endpoints import Endpoints
+from pombo.store.endpoints import EndpointCache
 from pombo.store.vault import Vault
+from pombo.telemetry.change_log import log_changes
+from pombo.telemetry.counters import Counters
 
 _READY_S = 2
 
@@ -41,15 +41,15 @@ class Engine:
         self.settings = settings
         self.store = store
         self.vault = Vault(settings.secret_key)
-        self.endpoints = Endpoints(self.vault)
-        self.desks = Desks(settings, store, self.endpoints, random)
+        self.endpoints = EndpointCache(self.vault)
+        self.context = NodeContext(settings, store, self.endpoints, random)
         self.inbox = Inbox()
-        self.flights = Flights(settings, sender, self.inbox)
-        self.loop = Loop(self.desks, self.inbox, self.flights)
-        self.watchers = self.desks.watchers
-        self.tallies = Tallies()
-        self.watchers += [log_changes, self.tallies.count_changes]
-        self.loop.timers.append(self.tallies.count_turn)
+        self.in_flight = AttemptsInFlight(settings, sender, self.inbox)
+        self.loop = Loop(self.context, self.inbox, self.in_flight)
+        self.watchers = self.context.watchers
+        self.counters = Counters()
+        self.watchers += [log_changes, self.counters.count_changes]
+        self.loop.timers.append(self.counters.count_turn)
         self.failed = False
         self.on_failure: Callable[[], None] = lambda: None
         self._tasks: list[asyncio.Task[None]] = []
@@ -70,12 +70,12 @@ class Engine:
             store = await startup.open_store(settings, clock)
             stack.push_async_callback(store.close)
             engine = cls(settings, store, sender, Random())
-            stack.push_async_callback(engine.desks.checker.close)
-            await startup.prepare(store, settings, engine.vault, engine.desks.mirror)
+            stack.push_async_callback(engine.context.checker.close)
+            await startup.prepare(store, settings, engine.vault, engine.context.cache)
             stack.push_async_callback(startup.hand_over, store, settings)
             stack.push_async_callback(engine._stop)
             engine._turns = engine.own(engine.loop.run())
-            engine.own(engine.desks.mirror.follow())
+            engine.own(engine.context.cache.follow())
             if settings.role != "api":
                 engine.own(retention.run(engine))
             yield engine
@@ -111,7 +111,7 @@ class Engine:
         return await self.why_not_ready() is None
 
     def stop_sending(self) -> None:
-        self.flights.room.max_attempts = 0
+        self.in_flight.capacity.max_attempts = 0
 
     async def _stop(self) -> None:
         self.stop_sending()
@@ -122,7 +122,7 @@ class Engine:
             async with asyncio.timeout((longest + LEASE_MARGIN) / SECOND):
                 while not (self.loop.idle or self._turns.done()):
                     await asyncio.sleep(0.01)
-        tasks = [*self._tasks, *self.flights.tasks, *self.loop.lone_turns.values()]
+        tasks = [*self._tasks, *self.in_flight.tasks, *self.loop.lone_turns.values()]
         for task in tasks:
             task.remove_done_callback(self._note_end)
             task.cancel()
@@ -130,15 +130,15 @@ class Engine:
         self.inbox.refuse_all(unavailable("This node is shutting down."))
 
     @asynccontextmanager
-    async def locked(self, account_id: str) -> AsyncIterator[tuple[Transaction, Book]]:
+    async def locked(self, account_id: str) -> AsyncIterator[tuple[Transaction, LockedAccount]]:
         """Change one account under its lock. A refusal inside the block undoes everything."""
         checked_id("account", account_id)
-        async with self.desks.open() as desk:
-            await desk.open_books(await accounts.lock(desk.tx, account_id))
-            if not desk.books:
+        async with self.context.open() as unit:
+            await unit.load_accounts(await accounts.lock(unit.tx, account_id))
+            if not unit.locked_accounts:
                 raise not_found("account")
-            yield desk.tx, desk.books[account_id]
-        self.loop.note(desk)
+            yield unit.tx, unit.locked_accounts[account_id]
+        self.loop.note(unit)
 
     @asynccontextmanager
     async def reading(self, account_id: str) -> AsyncIterator[tuple[Transaction, Account]]:
@@ -151,7 +151,7 @@ class Engine:
                 accounts.require_ledger(account)
                 yield tx, account
             except Unservable as error:
-                self.desks.set_aside.add(error)
+                self.context.set_aside.add(error)
                 raise
 
 

@@ -3,9 +3,10 @@
 import asyncio
 from itertools import accumulate
 
-from pombo.rules import editing, envelopes, routing
-from pombo.rules.book import Book
-from pombo.rules.records import Delivery, Endpoint, Lane
+from pombo.domain import envelopes
+from pombo.domain.records import Delivery, Endpoint, Lane
+from pombo.rules import editing, routing
+from pombo.rules.locked_account import LockedAccount
 from pombo.store import Store, Transaction, events, queues
 
 PAGE_ROWS = 500
@@ -42,12 +43,14 @@ async def _read_page(
     return [row for row, size in zip(rows, sizes, strict=True) if size - row.size < most_bytes]
 
 
-async def cancel_unwanted(tx: Transaction, book: Book, endpoint_id: str, limit: int) -> None:
+async def cancel_unwanted(
+    tx: Transaction, locked: LockedAccount, endpoint_id: str, limit: int
+) -> None:
     """Match one page of an endpoint's queue, and the attempts in flight among it."""
-    endpoint, lane = book.endpoints[endpoint_id], book.lanes[endpoint_id]
+    endpoint, lane = locked.endpoints[endpoint_id], locked.lanes[endpoint_id]
     after = lane.matched_until
     # A delivery that went back to the queue in this transaction is in no query's result yet.
-    if after is None or book.fresh.get(endpoint_id):
+    if after is None or locked.fresh.get(endpoint_id):
         return
     page = await _read_page(tx, endpoint, lane, after, limit)
     page = [row for row in page if row.created_at < endpoint.changed_at]
@@ -56,10 +59,10 @@ async def cancel_unwanted(tx: Transaction, book: Book, endpoint_id: str, limit: 
     in_flight = [(endpoint_id, place) for place in lane.leases if after < place < until]
     sending = (await queues.read(tx, queues.SENDING, in_flight))[endpoint_id]
     for delivery in page + sending:
-        if book.is_stale(delivery) or delivery.trigger == "test":
+        if locked.is_stale(delivery) or delivery.trigger == "test":
             continue
         if not await _matches(tx, endpoint, delivery):
-            editing.cancel_unwanted(book, delivery)
+            editing.cancel_unwanted(locked, delivery)
 
 
 async def count_unwanted(store: Store, edited: Endpoint, lane: Lane) -> int:

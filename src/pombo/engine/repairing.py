@@ -10,15 +10,16 @@ from typing import get_args
 from msgspec import Struct
 
 from pombo.config import Settings
-from pombo.engine import checking
-from pombo.engine.desk import Desk, Desks, policy_of
+from pombo.domain.records import TEST_GENERATION, Account, Endpoint, Lane, Ledger
+from pombo.domain.times import DAY, HOUR, NEVER
+from pombo.domain.unservable import Unservable
+from pombo.engine import consistency
+from pombo.engine.unit_of_work import NodeContext, UnitOfWork, policy_of
 from pombo.models import DeliveryState
 from pombo.rules import limits
 from pombo.rules.rebuilding import Evidence, rebuild_lane
-from pombo.rules.records import TEST_GENERATION, Account, Endpoint, Lane, Ledger
-from pombo.rules.times import DAY, HOUR, NEVER
-from pombo.rules.unservable import Unservable
-from pombo.store import Store, Transaction, accounts, audit, deliveries, endpoints, queues
+from pombo.store import Store, Transaction, accounts, deliveries, endpoints, queues
+from pombo.store.admin import recounting
 from pombo.store.vault import Vault
 
 _ALL_ROWS = 2**31
@@ -35,8 +36,10 @@ class _Today(Struct):
 async def repair(store: Store, settings: Settings, remove_unreadable: bool) -> AsyncIterator[str]:
     """Mend each account that the check finds fault with. One line for each thing that is done."""
     assert settings.secret_key is not None
-    desks = Desks(settings, store, endpoints.Endpoints(Vault(settings.secret_key)), Random())
-    async for account, _ in checking.faulty_accounts(store, settings):
+    context = NodeContext(
+        settings, store, endpoints.EndpointCache(Vault(settings.secret_key)), Random()
+    )
+    async for account, _ in consistency.faulty_accounts(store, settings):
         today = await _count_today(store, account)
         try:
             # Counting a long queue can take more time than an ordinary transaction is allowed.
@@ -45,7 +48,9 @@ async def repair(store: Store, settings: Settings, remove_unreadable: bool) -> A
                     line
                     for locked in await accounts.lock(tx, account.id)
                     if locked.key == account.key
-                    for line in await _mend(Desk(desks, tx), locked, today, remove_unreadable)
+                    for line in await _mend(
+                        UnitOfWork(context, tx), locked, today, remove_unreadable
+                    )
                 ]
         except Unservable as error:
             done = [f"left as it is, because {error.why}"]
@@ -63,29 +68,31 @@ async def _count_today(store: Store, account: Account) -> _Today:
     midnight = today.day * DAY
     for hour in range(midnight, tx.now + 1, HOUR):
         async with store.read() as tx:
-            rows = await audit.attempts_between(tx, account.key, hour, hour + HOUR, midnight)
+            rows = await recounting.attempts_between(tx, account.key, hour, hour + HOUR, midnight)
         for endpoint_id, charged, succeeded, failed in rows:
             today.attempts += charged
             today.lanes[endpoint_id] = Lane(hour=hour, succeeded=succeeded, failed=failed)
     return today
 
 
-async def _mend(desk: Desk, account: Account, today: _Today, remove_unreadable: bool) -> list[str]:
-    tx, old, done = desk.tx, account.ledger, []
-    policy = policy_of(desk.desks.settings, account)
-    [own], unreadable = await desk.desks.endpoints.readable(tx, [account])
+async def _mend(
+    unit: UnitOfWork, account: Account, today: _Today, remove_unreadable: bool
+) -> list[str]:
+    tx, old, done = unit.tx, account.ledger, []
+    policy = policy_of(unit.context.settings, account)
+    [own], unreadable = await unit.context.endpoints.readable(tx, [account])
     if unreadable and remove_unreadable:
         await endpoints.remove(tx, unreadable[account.key])
-        account.revision = desk.desks.random.getrandbits(62)
+        account.revision = unit.context.random.getrandbits(62)
         done += [f"removed the unreadable endpoint {each}" for each in unreadable[account.key]]
 
-    clock = max(old.clock, tx.now, await audit.last_tick(tx, account.key))
+    clock = max(old.clock, tx.now, await recounting.last_tick(tx, account.key))
     ledger = account.ledger = Ledger(clock=clock, recent=old.recent)
-    for endpoint_id in await audit.endpoint_ids(tx, account.key):
+    for endpoint_id in await recounting.endpoint_ids(tx, account.key):
         lane = old.lanes.get(endpoint_id) or today.lanes.get(endpoint_id) or Lane()
         found = await _gather(tx, endpoint_id, own.get(endpoint_id))
         lane = rebuild_lane(lane, old.clock, found, policy, tx.now)
-        if ended := await audit.fail_without_body(tx, endpoint_id, lane.generation):
+        if ended := await recounting.fail_without_body(tx, endpoint_id, lane.generation):
             done.append(f"failed {ended} deliveries to {endpoint_id} that have no body")
             found = await _gather(tx, endpoint_id, own.get(endpoint_id))
             lane = rebuild_lane(lane, old.clock, found, policy, tx.now)
@@ -100,13 +107,13 @@ async def _mend(desk: Desk, account: Account, today: _Today, remove_unreadable: 
         ledger.attempts = today.attempts + sum(not each.test for each in started_today)
 
     account.wake_at = None
-    await desk.open_books([account])
-    await desk.write()
+    await unit.load_accounts([account])
+    await unit.write()
     return [*done, f"rebuilt its ledger, with a backlog of {ledger.backlog}"]
 
 
 async def _gather(tx: Transaction, endpoint_id: str, endpoint: Endpoint | None) -> Evidence:
-    by_generation = await audit.queues(tx, endpoint_id)
+    by_generation = await recounting.queues(tx, endpoint_id)
     by_generation.pop(TEST_GENERATION, None)
     tests = await queues.read(tx, queues.BY_DUE, [(endpoint_id, TEST_GENERATION, _ALL_ROWS)])
     sending = await deliveries.newest(tx, endpoint_id, [("sending", 0, NEVER)], None, 0, _ALL_ROWS)
@@ -117,7 +124,7 @@ async def _gather(tx: Transaction, endpoint_id: str, endpoint: Endpoint | None) 
         by_generation,
         tests[endpoint_id],
         sending,
-        await audit.with_bodies(tx, [each.event_id for each in sending]),
+        await recounting.with_bodies(tx, [each.event_id for each in sending]),
         newest[0] if newest else None,
         await endpoints.log(tx, endpoint_id, 0, _ALL_ROWS),
     )

@@ -3,10 +3,10 @@
 import asyncio
 from typing import TYPE_CHECKING
 
-from pombo.engine.inbox import TURN_BYTES, Inbox
-from pombo.rules.book import apply_cuts
-from pombo.rules.refusal import Refusal
-from pombo.rules.times import SECOND
+from pombo.domain.refusal import Refusal
+from pombo.domain.times import SECOND
+from pombo.engine.turn.inbox import TURN_BYTES, Inbox
+from pombo.rules.locked_account import apply_cuts
 from pombo.store import deliveries, events, purging
 from pombo.store.polling import poll
 
@@ -54,7 +54,7 @@ async def _give_way(inbox: Inbox, until_batches: float) -> None:
 async def purge(engine: "Engine") -> bool:
     """Delete one batch of each kind, and say whether there may be more."""
     retention, store = engine.settings.retention, engine.store
-    set_aside = engine.desks.set_aside
+    set_aside = engine.context.set_aside
     starts = set_aside.retention_starts
     async with store.write() as tx:
         lagged = tx.now - (LAG if store.shared else 0)
@@ -100,11 +100,11 @@ async def _expire(engine: "Engine", unfinished: dict[str, str]) -> bool:
     for account_id in set(unfinished.values()):
         event_ids = [event_id for event_id, owner in unfinished.items() if owner == account_id]
         try:
-            async with engine.locked(account_id) as (tx, book):
+            async with engine.locked(account_id) as (tx, locked):
                 for delivery in await deliveries.of_events(tx, event_ids):
-                    lane = book.lanes.get(delivery.endpoint_id)
+                    lane = locked.lanes.get(delivery.endpoint_id)
                     if lane and apply_cuts(delivery, lane).state == "pending":
-                        book.end_pending(delivery, "expired")
+                        locked.end_pending(delivery, "expired")
                         ended = True
         except Refusal:
             continue  # The account has been deleted meanwhile, or is set aside.

@@ -9,10 +9,10 @@ from collections.abc import KeysView
 import structlog
 from msgspec import Struct
 
-from pombo.engine.inbox import Finished, Inputs
-from pombo.rules.refusal import Refusal
-from pombo.rules.times import MILLISECOND, SECOND
-from pombo.rules.unservable import Cause, Unservable
+from pombo.domain.refusal import Refusal
+from pombo.domain.times import MILLISECOND, SECOND
+from pombo.domain.unservable import Cause, Unservable
+from pombo.engine.turn.inbox import Finished, Inputs
 
 # This is less than a lease's margin, so that held results are recorded before a repaired account's
 # leases are taken over.

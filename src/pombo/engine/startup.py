@@ -7,10 +7,10 @@ from pathlib import Path
 import msgspec
 
 from pombo.config import Settings
-from pombo.engine.mirror import Mirror
+from pombo.engine.cache import KeyAndSchemaCache
 from pombo.store import Clock, Store, StoreError, Transaction, Unavailable, accounts, schemes
 from pombo.store.migrate import apply_migrations, get_fact, pin, set_fact
-from pombo.store.sqlite import SqliteStore
+from pombo.store.sqlite.driver import SqliteStore
 from pombo.store.vault import Vault
 
 _WAKING_BATCH = 500
@@ -19,12 +19,12 @@ _WAKING_BATCH = 500
 async def open_store(settings: Settings, clock: Clock | None = None) -> Store:
     if settings.database is None:
         return SqliteStore.open(Path(settings.data_dir) / "pombo.db", clock)
-    from pombo.store.postgres import PostgresStore  # SQLite's users need not wait for it to load.
+    from pombo.store.postgres.driver import PostgresStore
 
     return await PostgresStore.open(settings.database, clock)
 
 
-async def prepare(store: Store, settings: Settings, vault: Vault, mirror: Mirror) -> None:
+async def prepare(store: Store, settings: Settings, vault: Vault, cache: KeyAndSchemaCache) -> None:
     try:
         # One transaction, so that a start which is refused leaves the format as it was.
         async with store.migrating() as tx:
@@ -34,7 +34,7 @@ async def prepare(store: Store, settings: Settings, vault: Vault, mirror: Mirror
             await _require_names_in_use(tx, settings)
             await pin(tx, store, "version", "key_check")
         await _apply_policies(store, settings)
-        await mirror.refresh()
+        await cache.refresh()
     except Unavailable as error:
         raise StoreError(f"{store.name} is unavailable: {error}") from None
 

@@ -3,7 +3,9 @@
 from starlette.routing import BaseRoute
 
 from pombo.engine import Engine
-from pombo.portal import actions, assets, console, deliveries, endpoints, entry, gate, reference
+from pombo.portal import assets, entry, gate
+from pombo.portal.console import pages as console
+from pombo.portal.customer import actions, deliveries, endpoints, reference
 
 __all__ = ["create_routes"]
 

@@ -2,10 +2,10 @@
 
 from starlette.responses import Response
 
-from pombo.engine import sessions
+from pombo.domain.refusal import Refusal
+from pombo.operations import sessions
 from pombo.portal.page import PORTAL, Pages
 from pombo.portal.visit import SESSION_COOKIE, Visit
-from pombo.rules.refusal import Refusal
 
 pages = Pages()
 

@@ -8,11 +8,12 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 from starlette.routing import Route
 
-from pombo.engine import Engine, insight, sessions
-from pombo.engine.inbox import unavailable
+from pombo.domain.refusal import Refusal
+from pombo.engine import Engine
+from pombo.engine.turn.inbox import unavailable
+from pombo.operations import portal_queries, sessions
 from pombo.portal.page import Page
 from pombo.portal.visit import LOCALE_COOKIE, Visit
-from pombo.rules.refusal import Refusal
 from pombo.store import Unavailable
 
 _MAX_FORM_BYTES = 512 * 1024
@@ -73,7 +74,9 @@ async def _admit(visit: Visit, page: Page) -> None:
             raise Refusal("forbidden", "The form came from another session.")
     for kind in visit.path.keys() & {"endpoint", "delivery"}:
         environment = visit.grant.environment
-        await insight.locate(visit.engine, visit.account.id, environment, kind, visit.path[kind])
+        await portal_queries.locate(
+            visit.engine, visit.account.id, environment, kind, visit.path[kind]
+        )
 
 
 async def _read_form(request: Request, max_bytes: int) -> QueryParams:

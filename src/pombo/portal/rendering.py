@@ -17,10 +17,10 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
 
 from pombo import models
+from pombo.domain import causes
+from pombo.domain.times import parse_duration, to_datetime
 from pombo.portal import charts, languages
 from pombo.portal.assets import STATIC
-from pombo.rules import causes
-from pombo.rules.times import parse_duration, to_datetime
 
 _HERE = Path(__file__).parent
 _UNITS = {"day": 86_400_000, "hour": 3_600_000, "minute": 60_000, "second": 1000, "millisecond": 1}

@@ -10,11 +10,11 @@ from starlette.requests import Request
 from starlette.responses import HTMLResponse, RedirectResponse, Response
 
 from pombo import models
+from pombo.domain.refusal import Refusal
 from pombo.engine import Engine
-from pombo.engine.sessions import Realm, Session
+from pombo.operations.sessions import Realm, Session
 from pombo.portal.languages import choose_locale
-from pombo.rules.refusal import Refusal
-from pombo.store.passes import Grant
+from pombo.store.sessions import Grant
 
 SESSION_COOKIE = "pombo_session"
 LOCALE_COOKIE = "pombo_locale"

@@ -17,10 +17,10 @@ extra attempts a minute can fail, plus one for each attempt that succeeded.
 from collections.abc import Iterator, Sequence
 from typing import Literal
 
-from pombo.rules.book import Book
-from pombo.rules.outcome import Outcome
-from pombo.rules.records import CatchUp, Delivery, ExtraKind, Lane
-from pombo.rules.times import MINUTE, NEVER
+from pombo.domain.outcome import Outcome
+from pombo.domain.records import CatchUp, Delivery, ExtraKind, Lane
+from pombo.domain.times import MINUTE, NEVER
+from pombo.rules.locked_account import LockedAccount
 
 FIRST_ALLOWANCE = 10
 MAX_EXTRA_SENDS = 3  # For one delivery, counting only those that the receiver may have processed.
@@ -39,32 +39,36 @@ def was_taken(outcome: Outcome) -> Literal["not_taken", "maybe_taken"]:
     return "not_taken" if refused or not outcome.sent else "maybe_taken"
 
 
-def note_success(book: Book, lane: Lane, extra: ExtraKind | None) -> None:
+def note_success(locked: LockedAccount, lane: Lane, extra: ExtraKind | None) -> None:
     """Call this before `lane.failures` is set back to zero."""
     if (state := lane.catch_up) is None:
         return
     if state.allowance:
-        slots = min(book.policy.endpoint_concurrency, _MAX_WIDTH)
+        slots = min(locked.policy.endpoint_concurrency, _MAX_WIDTH)
         state.allowance = min(state.allowance + 1, max(slots, FIRST_ALLOWANCE))
         state.width = min(state.width + 1, slots)
     if lane.failures >= _FAILURES_IN_A_RUN or extra == "probe" or state.stopped:
-        state.wanted = book.policy.catch_up
+        state.wanted = locked.policy.catch_up
 
 
 def note_failure(
-    book: Book, lane: Lane, extra: ExtraKind | None, outcome: Outcome, retry_after: int | None
+    locked: LockedAccount,
+    lane: Lane,
+    extra: ExtraKind | None,
+    outcome: Outcome,
+    retry_after: int | None,
 ) -> None:
     """Call this after `lane.failures` has counted the failure."""
     if (state := lane.catch_up) is None:
-        if not book.policy.catch_up:
+        if not locked.policy.catch_up:
             return
-        state = lane.catch_up = CatchUp(probe_at=book.now + _SHORT_WAIT)
+        state = lane.catch_up = CatchUp(probe_at=locked.now + _SHORT_WAIT)
     if lane.failures == 1:
-        state.probes, state.probe_at = 0, book.now + _SHORT_WAIT
+        state.probes, state.probe_at = 0, locked.now + _SHORT_WAIT
     state.probe_at = max(state.probe_at, retry_after or 0)
     state.refusing = was_taken(outcome) == "not_taken"
     if extra == "catch_up" and retry_after:
-        state.begins_at = max(state.begins_at, min(retry_after, book.now + _LONG_WAIT))
+        state.begins_at = max(state.begins_at, min(retry_after, locked.now + _LONG_WAIT))
         _spend_allowance(state, state.allowance)
     elif extra == "catch_up":
         _spend_allowance(state, 1)
@@ -85,23 +89,23 @@ def _spend_allowance(state: CatchUp, amount: int) -> None:
             state.stopped, state.wanted = True, False
 
 
-def follow_new_url(book: Book, lane: Lane) -> None:
+def follow_new_url(locked: LockedAccount, lane: Lane) -> None:
     """Begin a catch-up at once, and forget what the old URL said."""
-    lane.catch_up = CatchUp(url_changed_at=book.tick(), wanted=True)
+    lane.catch_up = CatchUp(url_changed_at=locked.tick(), wanted=True)
 
 
 def sent_to_old_url(lane: Lane, delivery: Delivery) -> bool:
     return lane.catch_up is not None and delivery.failed_at < lane.catch_up.url_changed_at
 
 
-def next_extra_at(book: Book, lane: Lane) -> int:
+def next_extra_at(locked: LockedAccount, lane: Lane) -> int:
     """When the endpoint may next have an extra attempt to start, given a free slot."""
     if (state := lane.catch_up) is None:
         return NEVER
     in_flight = [lease.extra for lease in lane.leases.values()]
     if state.allowance:
-        return book.now if _has_room(state, in_flight.count("catch_up")) else NEVER
-    probing = book.policy.catch_up and lane.failures and not any(in_flight)
+        return locked.now if _has_room(state, in_flight.count("catch_up")) else NEVER
+    probing = locked.policy.catch_up and lane.failures and not any(in_flight)
     return min(state.begins_at if state.wanted else NEVER, state.probe_at if probing else NEVER)
 
 
@@ -110,25 +114,25 @@ def _has_room(state: CatchUp, in_flight: int) -> bool:
     return in_flight < min(state.width, state.allowance)
 
 
-def begin_if_due(book: Book, state: CatchUp) -> None:
-    if state.wanted and not state.allowance and state.begins_at <= book.now:
+def begin_if_due(locked: LockedAccount, state: CatchUp) -> None:
+    if state.wanted and not state.allowance and state.begins_at <= locked.now:
         state.allowance, state.width = FIRST_ALLOWANCE, 1
         state.wanted = state.stopped = False
-        state.began_at, state.begins_at = book.tick(), book.now + _SHORT_WAIT
+        state.began_at, state.begins_at = locked.tick(), locked.now + _SHORT_WAIT
         # One that was stopped carries on from there, or else a few old events that always fail
         # would stop it at the same place every time.
         state.resumed = state.sent_until > 0
 
 
-def read_from(book: Book, lane: Lane) -> int | None:
+def read_from(locked: LockedAccount, lane: Lane) -> int | None:
     """The `created_at` after which this turn should read a page. None if nothing extra is due."""
-    if (state := lane.catch_up) is None or next_extra_at(book, lane) > book.now:
+    if (state := lane.catch_up) is None or next_extra_at(locked, lane) > locked.now:
         return None
     return max(state.sent_until if state.allowance else state.probed_until, lane.last_cut_at)
 
 
 def choose(
-    book: Book, lane: Lane, page: Sequence[Delivery], page_end: int | None
+    locked: LockedAccount, lane: Lane, page: Sequence[Delivery], page_end: int | None
 ) -> Iterator[tuple[Delivery, ExtraKind]]:
     """The extra attempts to start. Ask for the next only when it can start at once.
 
@@ -138,16 +142,22 @@ def choose(
     state = lane.catch_up
     assert state is not None
     if state.allowance:
-        return _catch_up(book, lane, state, page, page_end)
-    return _probe(book, lane, state, page, page_end)
+        return _catch_up(locked, lane, state, page, page_end)
+    return _probe(locked, lane, state, page, page_end)
 
 
 def _catch_up(
-    book: Book, lane: Lane, state: CatchUp, page: Sequence[Delivery], page_end: int | None
+    locked: LockedAccount,
+    lane: Lane,
+    state: CatchUp,
+    page: Sequence[Delivery],
+    page_end: int | None,
 ) -> Iterator[tuple[Delivery, ExtraKind]]:
     in_flight = sum(lease.extra == "catch_up" for lease in lane.leases.values())
     for delivery in page:
-        if delivery.failed_at < state.began_at and _may_send(book, lane, delivery, MAX_EXTRA_SENDS):
+        if delivery.failed_at < state.began_at and _may_send(
+            locked, lane, delivery, MAX_EXTRA_SENDS
+        ):
             if not _has_room(state, in_flight):
                 return
             in_flight += 1
@@ -161,34 +171,38 @@ def _catch_up(
 
 
 def _probe(
-    book: Book, lane: Lane, state: CatchUp, page: Sequence[Delivery], page_end: int | None
+    locked: LockedAccount,
+    lane: Lane,
+    state: CatchUp,
+    page: Sequence[Delivery],
+    page_end: int | None,
 ) -> Iterator[tuple[Delivery, ExtraKind]]:
     # A probe that may be processed leaves the delivery's last extra send for the catch-up.
     most_sends = MAX_EXTRA_SENDS if state.refusing else MAX_EXTRA_SENDS - 1
-    delivery = next((each for each in page if _may_send(book, lane, each, most_sends)), None)
+    delivery = next((each for each in page if _may_send(locked, lane, each, most_sends)), None)
     state.probed_until = delivery.created_at if delivery else page_end or 0
     if delivery is None and (page_end or not state.gone_round):
         state.gone_round |= page_end is None
         return  # The next turn looks on, until the whole queue has been looked through.
     state.gone_round = False
     state.probes += 1
-    state.probe_at = book.now + (_SHORT_WAIT if state.probes < _FREQUENT_PROBES else _LONG_WAIT)
+    state.probe_at = locked.now + (_SHORT_WAIT if state.probes < _FREQUENT_PROBES else _LONG_WAIT)
     if delivery:
         yield delivery, "probe"
 
 
-def _may_send(book: Book, lane: Lane, delivery: Delivery, most_sends: int) -> bool:
-    if delivery.state != "pending" or delivery.due_at <= book.now:
+def _may_send(locked: LockedAccount, lane: Lane, delivery: Delivery, most_sends: int) -> bool:
+    if delivery.state != "pending" or delivery.due_at <= locked.now:
         return False  # It goes in the ordinary way.
     return sent_to_old_url(lane, delivery) or (
-        delivery.extra_sends < most_sends and delivery.not_before <= book.now
+        delivery.extra_sends < most_sends and delivery.not_before <= locked.now
     )
 
 
-def keep_state(book: Book, lane: Lane) -> None:
+def keep_state(locked: LockedAccount, lane: Lane) -> None:
     """Keep a lane's `catch_up` only while it is needed, so that a healthy lane stays small."""
     if lane.catch_up is None:
-        if book.policy.catch_up and lane.pending:  # Its failures came under another policy.
-            lane.catch_up = CatchUp(probe_at=book.now + _SHORT_WAIT)
-    elif not lane.backlog and lane.catch_up.begins_at <= book.now:
+        if locked.policy.catch_up and lane.pending:  # Its failures came under another policy.
+            lane.catch_up = CatchUp(probe_at=locked.now + _SHORT_WAIT)
+    elif not lane.backlog and lane.catch_up.begins_at <= locked.now:
         lane.catch_up = None

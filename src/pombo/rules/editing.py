@@ -5,32 +5,34 @@ from typing import Any
 from msgspec import UNSET
 from msgspec.structs import replace
 
+from pombo.domain.ids import new_endpoint_id
+from pombo.domain.policy import Policy
+from pombo.domain.records import Credentials, Delivery, Endpoint, Lane
+from pombo.domain.refusal import Refusal
+from pombo.domain.urls import origin
 from pombo.models import EndpointChange, EndpointState, NewEndpoint
 from pombo.rules import catch_up, routing, states
-from pombo.rules.book import Book
-from pombo.rules.ids import new_endpoint_id
-from pombo.rules.policy import Policy
-from pombo.rules.records import Credentials, Delivery, Endpoint, Lane
-from pombo.rules.refusal import Refusal
-from pombo.rules.urls import origin
+from pombo.rules.locked_account import LockedAccount
 
 _MAX_EARLIER_SECRETS = 5
 
 
-def create(book: Book, new: NewEndpoint, environment: str, secret: str) -> Endpoint:
-    others = book.endpoints.values()
+def create(locked: LockedAccount, new: NewEndpoint, environment: str, secret: str) -> Endpoint:
+    others = locked.endpoints.values()
     if new.external_id is not None and any(new.external_id == o.external_id for o in others):
         detail = "`external_id`: another of this account's endpoints has it; change that one."
         raise Refusal("external_id_conflict", detail)
-    if sum(other.environment == environment for other in others) >= book.policy.max_endpoints:
-        detail = f"An environment can have {book.policy.max_endpoints} endpoints. Remove one first."
+    if sum(other.environment == environment for other in others) >= locked.policy.max_endpoints:
+        detail = (
+            f"An environment can have {locked.policy.max_endpoints} endpoints. Remove one first."
+        )
         raise Refusal("endpoint_limit", detail)
-    untested = book.policy.challenge and not new.verified
+    untested = locked.policy.challenge and not new.verified
     state: EndpointState = new.state or ("awaiting_test" if untested else "active")
-    tick = book.tick()
+    tick = locked.tick()
     endpoint = Endpoint(
-        id=new_endpoint_id(book.random),
-        account=book.account.key,
+        id=new_endpoint_id(locked.random),
+        account=locked.account.key,
         environment=environment,
         origin=origin(new.url),
         description=new.description,
@@ -48,9 +50,9 @@ def create(book: Book, new: NewEndpoint, environment: str, secret: str) -> Endpo
         filter=routing.tidy_filter(new.filter),
         credentials=Credentials(new.url, secret, new.headers, signature=new.signature),
     )
-    book.lanes[endpoint.id] = Lane()
-    book.log(endpoint, "created", endpoint.origin)
-    return book.put_endpoint(endpoint)
+    locked.lanes[endpoint.id] = Lane()
+    locked.log(endpoint, "created", endpoint.origin)
+    return locked.put_endpoint(endpoint)
 
 
 def edited(endpoint: Endpoint, change: EndpointChange) -> Endpoint:
@@ -97,51 +99,51 @@ def ends_all_waiting(policy: Policy, before: Endpoint, after: Endpoint) -> bool:
     return policy.challenge and _moves(before, after)  # Nothing may go to an untested URL.
 
 
-def change(book: Book, before: Endpoint, after: Endpoint) -> Endpoint:
-    lane = book.lanes[before.id]
+def change(locked: LockedAccount, before: Endpoint, after: Endpoint) -> Endpoint:
+    lane = locked.lanes[before.id]
     if after.ordered != before.ordered:
-        lane.due_at = min(lane.due_at, book.now)
+        locked.recheck_queue(lane)
     if after.challenge and not before.challenge:
         after = replace(after, tested=False)  # A test passed without the challenge proves less.
     if not _reroutes(before, after):
-        return book.put_endpoint(after)
+        return locked.put_endpoint(after)
     if _moves(before, after):
         lane.failures, lane.quick, lane.failing_days = 0, None, None
         after = replace(after, broken=False, tested=False)
-        book.log(after, "url_changed", after.origin)
+        locked.log(after, "url_changed", after.origin)
     else:
-        book.log(after, "subscription_changed")
+        locked.log(after, "subscription_changed")
 
-    if ends_all_waiting(book.policy, before, after):
-        states.cut(book, after, "endpoint_changed")
-        after = book.put_endpoint(after, changed_at=book.tick(), tested=False)
-        return states.enter(book, after, "awaiting_test") if book.policy.challenge else after
+    if ends_all_waiting(locked.policy, before, after):
+        states.cut(locked, after, "endpoint_changed")
+        after = locked.put_endpoint(after, changed_at=locked.tick(), tested=False)
+        return states.enter(locked, after, "awaiting_test") if locked.policy.challenge else after
     if lane.backlog and narrows(before, after):
         lane.matched_until = 0
     if _moves(before, after):
         lane.held_until = 0
         for lease in lane.leases.values():
             lease.url_changed, lease.extra = True, None
-        catch_up.follow_new_url(book, lane)
-    return book.put_endpoint(after, changed_at=book.tick())
+        catch_up.follow_new_url(locked, lane)
+    return locked.put_endpoint(after, changed_at=locked.tick())
 
 
-def cancel_unwanted(book: Book, delivery: Delivery) -> None:
+def cancel_unwanted(locked: LockedAccount, delivery: Delivery) -> None:
     """Stop a delivery whose event no longer matches. An attempt in flight may still deliver it."""
     if delivery.state == "pending":
-        book.end_pending(delivery, "endpoint_changed")
+        locked.end_pending(delivery, "endpoint_changed")
     else:
-        book.lanes[delivery.endpoint_id].leases[delivery.created_at].unwanted = True
+        locked.lanes[delivery.endpoint_id].leases[delivery.created_at].unwanted = True
 
 
-def remove(book: Book, endpoint: Endpoint) -> None:
-    states.cut(book, endpoint, "endpoint_removed")
-    book.drop_endpoint(endpoint)
+def remove(locked: LockedAccount, endpoint: Endpoint) -> None:
+    states.cut(locked, endpoint, "endpoint_removed")
+    locked.drop_endpoint(endpoint)
 
 
-def rotate(book: Book, endpoint: Endpoint, secret: str, grace: int) -> None:
+def rotate(locked: LockedAccount, endpoint: Endpoint, secret: str, grace: int) -> None:
     old = endpoint.credentials
-    earlier = [(old.secret, book.now + grace), *old.earlier_secrets] if grace else []
-    earlier = [(text, until) for text, until in earlier if until > book.now and text != secret]
+    earlier = [(old.secret, locked.now + grace), *old.earlier_secrets] if grace else []
+    earlier = [(text, until) for text, until in earlier if until > locked.now and text != secret]
     credentials = replace(old, secret=secret, earlier_secrets=earlier[:_MAX_EARLIER_SECRETS])
-    book.log(book.put_endpoint(endpoint, credentials=credentials), "secret_rotated")
+    locked.log(locked.put_endpoint(endpoint, credentials=credentials), "secret_rotated")

@@ -1,37 +1,43 @@
 """What each attempt says about its endpoint: whether it is quick, failing, or gone for good."""
 
+from pombo.domain.outcome import Outcome
+from pombo.domain.records import Endpoint, Lane, Lease
+from pombo.domain.times import DAY
 from pombo.rules import catch_up, states
-from pombo.rules.book import Book
-from pombo.rules.outcome import Outcome
-from pombo.rules.records import Endpoint, Lane, Lease
-from pombo.rules.room import QUICK
-from pombo.rules.times import DAY
+from pombo.rules.capacity import QUICK
+from pombo.rules.locked_account import LockedAccount
 
 _BROKEN_AFTER = 10
 
 
-def note_success(book: Book, endpoint: Endpoint, lease: Lease, outcome: Outcome) -> Endpoint:
-    lane = book.lanes[endpoint.id]
+def note_success(
+    locked: LockedAccount, endpoint: Endpoint, lease: Lease, outcome: Outcome
+) -> Endpoint:
+    lane = locked.lanes[endpoint.id]
     lane.quick = outcome.duration_us < QUICK
     if lane.catch_up:
-        catch_up.note_success(book, lane, lease.extra)
+        catch_up.note_success(locked, lane, lease.extra)
     lane.failures, lane.failing_days = 0, None
-    return book.put_endpoint(endpoint, broken=False) if endpoint.broken else endpoint
+    return locked.put_endpoint(endpoint, broken=False) if endpoint.broken else endpoint
 
 
 def note_failure(
-    book: Book, endpoint: Endpoint, lease: Lease, outcome: Outcome, retry_after: int | None
+    locked: LockedAccount,
+    endpoint: Endpoint,
+    lease: Lease,
+    outcome: Outcome,
+    retry_after: int | None,
 ) -> Endpoint:
-    lane = book.lanes[endpoint.id]
+    lane = locked.lanes[endpoint.id]
     lane.quick = outcome.duration_us < QUICK
     lane.failures += 1
-    catch_up.note_failure(book, lane, lease.extra, outcome, retry_after)
+    catch_up.note_failure(locked, lane, lease.extra, outcome, retry_after)
     if (broken := lane.failures >= _BROKEN_AFTER) != endpoint.broken:
-        endpoint = book.put_endpoint(endpoint, broken=broken)
+        endpoint = locked.put_endpoint(endpoint, broken=broken)
     if endpoint.state == "active" and not lease.test:
-        failing_for, limit = _count_failing_day(lane, book.now), book.policy.disable_after
+        failing_for, limit = _count_failing_day(lane, locked.now), locked.policy.disable_after
         if limit is not None and failing_for >= limit:
-            endpoint = states.enter(book, endpoint, "disabled", "failing")
+            endpoint = states.enter(locked, endpoint, "disabled", "failing")
     return endpoint
 
 

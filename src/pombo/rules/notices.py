@@ -2,10 +2,10 @@
 
 from typing import Any, get_args
 
+from pombo.domain.records import Delivery, Endpoint
+from pombo.domain.times import HOUR, next_midnight
 from pombo.models import NOTICES_ACCOUNT, EndpointState
-from pombo.rules.book import Book
-from pombo.rules.records import Delivery, Endpoint
-from pombo.rules.times import HOUR, next_midnight
+from pombo.rules.locked_account import LockedAccount
 
 TYPES = {
     *(f"endpoint.{state}" for state in get_args(EndpointState)),
@@ -18,50 +18,50 @@ _STATE_NOTICES_AN_HOUR = 10
 _ACCOUNT_STATE_NOTICES_AN_HOUR = 60
 
 
-def state_changed(book: Book, endpoint: Endpoint) -> None:
+def state_changed(locked: LockedAccount, endpoint: Endpoint) -> None:
     """Past an hourly allowance the notice is owed, and later gives the state then."""
-    lane = book.lanes[endpoint.id]
-    lane.notice_owed = state_notice_wait(book, endpoint) > 0
+    lane = locked.lanes[endpoint.id]
+    lane.notice_owed = state_notice_wait(locked, endpoint) > 0
     if not lane.notice_owed:
-        book.use(f"state {endpoint.id}", HOUR)
-        book.use("state", HOUR)
-        _tell(book, f"endpoint.{endpoint.state}", endpoint)
+        locked.use(f"state {endpoint.id}", HOUR)
+        locked.use("state", HOUR)
+        _tell(locked, f"endpoint.{endpoint.state}", endpoint)
 
 
-def state_notice_wait(book: Book, endpoint: Endpoint) -> int:
+def state_notice_wait(locked: LockedAccount, endpoint: Endpoint) -> int:
     return max(
-        book.wait(f"state {endpoint.id}", _STATE_NOTICES_AN_HOUR),
-        book.wait("state", _ACCOUNT_STATE_NOTICES_AN_HOUR),
+        locked.wait(f"state {endpoint.id}", _STATE_NOTICES_AN_HOUR),
+        locked.wait("state", _ACCOUNT_STATE_NOTICES_AN_HOUR),
     )
 
 
-def exhausted(book: Book, endpoint: Endpoint, delivery: Delivery) -> None:
-    if _first_in(book, HOUR, f"exhausted {endpoint.id}"):
+def exhausted(locked: LockedAccount, endpoint: Endpoint, delivery: Delivery) -> None:
+    if _first_in(locked, HOUR, f"exhausted {endpoint.id}"):
         fields = ("id", "event_id", "event_type", "reason", "attempt_count")
         about = {name: getattr(delivery, name) for name in fields}
-        _tell(book, "delivery.exhausted", endpoint, delivery=about)
+        _tell(locked, "delivery.exhausted", endpoint, delivery=about)
 
 
-def backlog_reached(book: Book, endpoint: Endpoint) -> None:
-    if _first_in(book, HOUR, "backlog"):
-        _tell(book, "account.backlog_reached", endpoint, limit=book.policy.max_backlog)
+def backlog_reached(locked: LockedAccount, endpoint: Endpoint) -> None:
+    if _first_in(locked, HOUR, "backlog"):
+        _tell(locked, "account.backlog_reached", endpoint, limit=locked.policy.max_backlog)
 
 
-def quota_reached(book: Book, endpoint: Endpoint) -> None:
+def quota_reached(locked: LockedAccount, endpoint: Endpoint) -> None:
     # Failing endpoints run out first, which must not use up the notice for the whole account.
-    if _first_in(book, next_midnight(book.now) - book.now, f"quota {endpoint.failing}"):
-        _tell(book, "account.quota_reached", endpoint, limit=book.policy.daily_attempts)
+    if _first_in(locked, next_midnight(locked.now) - locked.now, f"quota {endpoint.failing}"):
+        _tell(locked, "account.quota_reached", endpoint, limit=locked.policy.daily_attempts)
 
 
-def _first_in(book: Book, period: int, subject: str) -> bool:
-    if book.wait(subject, 1):
+def _first_in(locked: LockedAccount, period: int, subject: str) -> bool:
+    if locked.wait(subject, 1):
         return False
-    book.use(subject, period)
+    locked.use(subject, period)
     return True
 
 
-def _tell(book: Book, event_type: str, endpoint: Endpoint, **more: Any) -> None:
-    account = book.account
+def _tell(locked: LockedAccount, event_type: str, endpoint: Endpoint, **more: Any) -> None:
+    account = locked.account
     if account.id == NOTICES_ACCOUNT:
         return  # A notice about notices would loop.
     fields = ("id", "origin", "description", "environment", "state", "state_reason", "failing")
@@ -69,4 +69,4 @@ def _tell(book: Book, event_type: str, endpoint: Endpoint, **more: Any) -> None:
         "account": {"id": account.id, "name": account.name},
         "endpoint": {name: getattr(endpoint, name) for name in fields},
     }
-    book.changes.notices.append((event_type, data | more))
+    locked.changes.notices.append((event_type, data | more))

@@ -3,12 +3,12 @@
 from msgspec import Struct
 from msgspec.structs import replace
 
+from pombo.domain.policy import Policy
+from pombo.domain.records import TEST_GENERATION, Cut, Delivery, Endpoint, Lane, Lease, LogEntry
+from pombo.domain.times import NEVER
 from pombo.models import Reason
 from pombo.rules import states
 from pombo.rules.dispatch import LEASE_MARGIN
-from pombo.rules.policy import Policy
-from pombo.rules.records import TEST_GENERATION, Cut, Delivery, Endpoint, Lane, Lease, LogEntry
-from pombo.rules.times import NEVER
 
 _EDITS = ("url_changed", "subscription_changed")
 

@@ -1,12 +1,12 @@
 """Sending an event again: one delivery (resend), or all that an endpoint missed (recover)."""
 
+from pombo.domain.policy import Policy
+from pombo.domain.records import Delivery, Endpoint
+from pombo.domain.refusal import Refusal
 from pombo.models import Recovery
 from pombo.rules import limits, states
-from pombo.rules.book import Book
-from pombo.rules.policy import Policy
+from pombo.rules.locked_account import LockedAccount
 from pombo.rules.publishing import new_delivery
-from pombo.rules.records import Delivery, Endpoint
-from pombo.rules.refusal import Refusal
 
 MAX_RECOVERED = 5000
 _BACKLOG_RETRY_S = 60
@@ -36,13 +36,13 @@ def check_resend(
     return endpoint
 
 
-def resend(book: Book, endpoint: Endpoint, delivery: Delivery) -> Delivery:
+def resend(locked: LockedAccount, endpoint: Endpoint, delivery: Delivery) -> Delivery:
     """Call `check_resend` first."""
-    if book.ledger.backlog >= limits.max_backlog(book, endpoint):
+    if locked.ledger.backlog >= limits.max_backlog(locked, endpoint):
         detail = "The account's backlog is full. Try again when some of it has been delivered."
         raise Refusal("backlog_limit", detail, _BACKLOG_RETRY_S)
-    book.spend("resends", book.policy.resends_per_minute)
-    return _again(book, endpoint, delivery)
+    locked.spend("resends", locked.policy.resends_per_minute)
+    return _again(locked, endpoint, delivery)
 
 
 def was_missed(policy: Policy, latest: Delivery, endpoint: Endpoint, recovery: Recovery) -> bool:
@@ -60,16 +60,16 @@ def recover_room(backlog: int, max_backlog: int) -> int:
     return max(0, min(MAX_RECOVERED, max_backlog // 2 - backlog))
 
 
-def recover(book: Book, endpoint: Endpoint, missed: list[Delivery]) -> None:
+def recover(locked: LockedAccount, endpoint: Endpoint, missed: list[Delivery]) -> None:
     states.require_active(endpoint)
-    book.spend("resends", book.policy.resends_per_minute)
+    locked.spend("resends", locked.policy.resends_per_minute)
     for delivery in missed:
-        _again(book, endpoint, delivery)
+        _again(locked, endpoint, delivery)
 
 
-def _again(book: Book, endpoint: Endpoint, old: Delivery) -> Delivery:
+def _again(locked: LockedAccount, endpoint: Endpoint, old: Delivery) -> Delivery:
     delivery = new_delivery(
-        book, endpoint, "resend", old.event_id, old.event_type, old.published_at, old.size
+        locked, endpoint, "resend", old.event_id, old.event_type, old.published_at, old.size
     )
-    book.queue(delivery, book.now)
+    locked.queue(delivery, locked.now)
     return delivery

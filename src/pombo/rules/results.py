@@ -2,59 +2,63 @@
 
 from copy import copy
 
+from pombo.domain.outcome import Outcome
+from pombo.domain.policy import Action
+from pombo.domain.records import Attempt, Delivery, Endpoint, Hour, Lane, Lease
+from pombo.domain.times import HOUR, MINUTE
 from pombo.models import Reason
 from pombo.rules import catch_up, health, notices, schedule, states
-from pombo.rules.book import Book, Recorded
-from pombo.rules.outcome import Outcome
-from pombo.rules.policy import Action
+from pombo.rules.locked_account import LockedAccount, Recorded
 from pombo.rules.publishing import TEST_TYPE
-from pombo.rules.records import Attempt, Delivery, Endpoint, Hour, Lane, Lease
-from pombo.rules.times import HOUR, MINUTE
 
 _FREE_INTERRUPTIONS = 3
 _LONGEST_HOLD = 5 * MINUTE
 
 
-def finish(book: Book, sent: Delivery, outcome: Outcome) -> None:
+def finish(locked: LockedAccount, sent: Delivery, outcome: Outcome) -> None:
     """Apply the result of the attempt that `sent` was started for, unless it was taken over."""
-    lane = book.lanes.get(sent.endpoint_id)
+    lane = locked.lanes.get(sent.endpoint_id)
     lease = lane.leases.get(sent.created_at) if lane else None
     if lane is None or lease is None or lease.number != sent.attempt_count + 1:
         return
-    book.release(sent)
+    locked.release(sent)
     delivery = copy(sent)  # If this transaction fails, the result is applied afresh.
     delivery.attempt_count += 1
-    book.touch(delivery)
+    locked.touch(delivery)
 
-    endpoint = book.endpoints.get(delivery.endpoint_id)
-    attempt = _record(book, endpoint, delivery, lease, outcome)
+    endpoint = locked.endpoints.get(delivery.endpoint_id)
+    attempt = _record(locked, endpoint, delivery, lease, outcome)
     if outcome.error != "interrupted":  # That says nothing about the endpoint.
-        _count(book, delivery.endpoint_id, lane, attempt)
+        _count(locked, delivery.endpoint_id, lane, attempt)
 
     if endpoint is None:
-        book.end(delivery, None if attempt.succeeded else "endpoint_removed")
+        locked.end(delivery, None if attempt.succeeded else "endpoint_removed")
     elif delivery.created_at < endpoint.changed_at and delivery.generation != lane.generation:
         # An edit has cancelled the queue that it came from.
-        book.end(delivery, None if attempt.succeeded else "endpoint_changed")
+        locked.end(delivery, None if attempt.succeeded else "endpoint_changed")
     elif attempt.succeeded:
-        book.end(delivery, None)
+        locked.end(delivery, None)
         if not lease.url_changed:
-            endpoint = health.note_success(book, endpoint, lease, outcome)
+            endpoint = health.note_success(locked, endpoint, lease, outcome)
         if lease.test and delivery.event_type == TEST_TYPE:
-            book.put_endpoint(endpoint, tested=True)
+            locked.put_endpoint(endpoint, tested=True)
     else:
-        _after_failure(book, endpoint, delivery, lease, attempt, outcome)
+        _after_failure(locked, endpoint, delivery, lease, attempt, outcome)
 
 
 def _record(
-    book: Book, endpoint: Endpoint | None, delivery: Delivery, lease: Lease, outcome: Outcome
+    locked: LockedAccount,
+    endpoint: Endpoint | None,
+    delivery: Delivery,
+    lease: Lease,
+    outcome: Outcome,
 ) -> Attempt:
     attempt = Attempt(
         event_id=delivery.event_id,
         ordinal=delivery.ordinal,
         number=lease.number,
-        account=book.account.key,
-        recorded_at=book.tick(),
+        account=locked.account.key,
+        recorded_at=locked.tick(),
         started_at=lease.started_at,
         duration_us=outcome.duration_us,
         status_code=outcome.status_code,
@@ -64,15 +68,15 @@ def _record(
         extra=catch_up.was_taken(outcome) if lease.extra else None,
     )
     origin = endpoint.origin if endpoint else None
-    book.changes.recorded.append(Recorded(book.account.id, origin, delivery, attempt))
+    locked.changes.recorded.append(Recorded(locked.account.id, origin, delivery, attempt))
     return attempt
 
 
-def _count(book: Book, endpoint_id: str, lane: Lane, attempt: Attempt) -> None:
-    hour = book.now - book.now % HOUR
+def _count(locked: LockedAccount, endpoint_id: str, lane: Lane, attempt: Attempt) -> None:
+    hour = locked.now - locked.now % HOUR
     if hour > lane.hour:
         if lane.hour:
-            book.changes.hours.append(Hour(endpoint_id, lane.hour, lane.succeeded, lane.failed))
+            locked.changes.hours.append(Hour(endpoint_id, lane.hour, lane.succeeded, lane.failed))
         lane.hour, lane.succeeded, lane.failed = hour, 0, 0
     if attempt.succeeded:
         lane.succeeded += 1
@@ -81,49 +85,49 @@ def _count(book: Book, endpoint_id: str, lane: Lane, attempt: Attempt) -> None:
 
 
 def _after_failure(
-    book: Book,
+    locked: LockedAccount,
     endpoint: Endpoint,
     delivery: Delivery,
     lease: Lease,
     attempt: Attempt,
     outcome: Outcome,
 ) -> None:
-    lane = book.lanes[endpoint.id]
+    lane = locked.lanes[endpoint.id]
     retry_after = schedule.read_retry_after(outcome.retry_after, attempt.ended_at)
     if outcome.error == "interrupted":
         catch_up.note_interruption(lane, lease.extra)
     elif not lease.url_changed:
-        endpoint = health.note_failure(book, endpoint, lease, outcome, retry_after)
-    action = "retry" if lease.url_changed else _action(book, outcome)
+        endpoint = health.note_failure(locked, endpoint, lease, outcome, retry_after)
+    action = "retry" if lease.url_changed else _action(locked, outcome)
     # Edits were dealt with already, so an older generation means it was disabled meanwhile.
     disabled = delivery.generation != lane.generation
 
     if lease.event_deleted:
-        book.end(delivery, "event_deleted")
+        locked.end(delivery, "event_deleted")
     elif lease.unwanted:
-        book.end(delivery, "endpoint_changed")
+        locked.end(delivery, "endpoint_changed")
     elif lease.test:
-        book.end(delivery, _why_test_failed(outcome))
+        locked.end(delivery, _why_test_failed(outcome))
     elif action != "retry":
         unsafe = outcome.error == "unsafe_address"
-        book.end(delivery, "unsafe_address" if unsafe else "rejected")
+        locked.end(delivery, "unsafe_address" if unsafe else "rejected")
         if action == "disable" and not disabled:
-            states.enter(book, endpoint, "disabled", "rejected")
+            states.enter(locked, endpoint, "disabled", "rejected")
         elif action == "pause" and not disabled:
-            states.enter(book, endpoint, "paused", "unsafe_address" if unsafe else "rejected")
+            states.enter(locked, endpoint, "paused", "unsafe_address" if unsafe else "rejected")
     elif disabled:
-        book.end(delivery, "endpoint_disabled")
+        locked.end(delivery, "endpoint_disabled")
     elif lease.url_changed:
-        book.queue(delivery, min(delivery.due_at, book.now))  # To the new URL, at once.
+        locked.queue(delivery, min(delivery.due_at, locked.now))  # To the new URL, at once.
     else:
-        _retry(book, endpoint, delivery, attempt, retry_after)
+        _retry(locked, endpoint, delivery, attempt, retry_after)
 
 
-def _action(book: Book, outcome: Outcome) -> Action:
+def _action(locked: LockedAccount, outcome: Outcome) -> Action:
     if outcome.error == "unsafe_address":
-        return book.policy.on_unsafe_address
+        return locked.policy.on_unsafe_address
     if outcome.error is None and outcome.status_code is not None:
-        return book.policy.action(outcome.status_code)
+        return locked.policy.action(outcome.status_code)
     return "retry"
 
 
@@ -137,13 +141,17 @@ def _why_test_failed(outcome: Outcome) -> Reason:
 
 
 def _retry(
-    book: Book, endpoint: Endpoint, delivery: Delivery, attempt: Attempt, retry_after: int | None
+    locked: LockedAccount,
+    endpoint: Endpoint,
+    delivery: Delivery,
+    attempt: Attempt,
+    retry_after: int | None,
 ) -> None:
-    lane = book.lanes[endpoint.id]
+    lane = locked.lanes[endpoint.id]
     if catch_up.sent_to_old_url(lane, delivery):
         delivery.extra_sends = 0
     delivery.failed_at, delivery.not_before = attempt.recorded_at, retry_after or 0
-    delivery.deadline = book.deadline(delivery)
+    delivery.deadline = locked.deadline(delivery)
 
     plan: tuple[int, int] | None
     if attempt.extra:
@@ -154,7 +162,12 @@ def _retry(
         plan = delivery.due_at, delivery.slots_used  # Back to its place at the head of the queue.
     else:
         plan = schedule.next_attempt(
-            book.policy, delivery, attempt.started_at, attempt.ended_at, retry_after, book.random
+            locked.policy,
+            delivery,
+            attempt.started_at,
+            attempt.ended_at,
+            retry_after,
+            locked.random,
         )
     if retry_after and attempt.status_code == 429:
         # The hold is for the other deliveries, so it must not outlast this one's last chance.
@@ -162,7 +175,7 @@ def _retry(
         lane.held_until = max(lane.held_until, hold)
     if plan:
         due_at, delivery.slots_used = plan
-        book.queue(delivery, due_at)
+        locked.queue(delivery, due_at)
     else:
-        book.end(delivery, "attempts_exhausted")
-        notices.exhausted(book, endpoint, delivery)
+        locked.end(delivery, "attempts_exhausted")
+        notices.exhausted(locked, endpoint, delivery)

@@ -2,10 +2,10 @@
 
 from typing import Any
 
+from pombo.domain.matching import Values
+from pombo.domain.records import Endpoint
+from pombo.domain.refusal import invalid
 from pombo.models import Scalar
-from pombo.rules.matching import Values
-from pombo.rules.records import Endpoint
-from pombo.rules.refusal import invalid
 
 
 def wants_type(endpoint: Endpoint, event_type: str) -> bool:

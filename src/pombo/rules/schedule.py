@@ -5,9 +5,9 @@ from datetime import UTC
 from email.utils import parsedate_to_datetime
 from random import Random
 
-from pombo.rules.policy import Policy
-from pombo.rules.records import Delivery
-from pombo.rules.times import MINUTE, NEVER, SECOND, from_datetime
+from pombo.domain.policy import Policy
+from pombo.domain.records import Delivery
+from pombo.domain.times import MINUTE, NEVER, SECOND, from_datetime
 
 
 def read_retry_after(header: str | None, now: int) -> int | None:

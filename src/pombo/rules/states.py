@@ -9,11 +9,11 @@ disabled      --activate, once tested--> active
 any           --an edit that cancels or a new URL, under a challenge--> awaiting_test
 """
 
+from pombo.domain.records import Cut, Endpoint
+from pombo.domain.refusal import Refusal
 from pombo.models import EndpointState, Reason, StateReason
 from pombo.rules import notices
-from pombo.rules.book import Book
-from pombo.rules.records import Cut, Endpoint
-from pombo.rules.refusal import Refusal
+from pombo.rules.locked_account import LockedAccount
 
 # The states that take no deliveries, and the reason recorded on those they miss.
 MISSED: dict[EndpointState, Reason] = {
@@ -23,44 +23,47 @@ MISSED: dict[EndpointState, Reason] = {
 
 
 def enter(
-    book: Book, endpoint: Endpoint, state: EndpointState, reason: StateReason | None = None
+    locked: LockedAccount,
+    endpoint: Endpoint,
+    state: EndpointState,
+    reason: StateReason | None = None,
 ) -> Endpoint:
     if endpoint.state == state:
         return endpoint
-    endpoint = book.put_endpoint(
-        endpoint, state=state, state_reason=reason, state_since=book.tick(), tested=False
+    endpoint = locked.put_endpoint(
+        endpoint, state=state, state_reason=reason, state_since=locked.tick(), tested=False
     )
-    book.lanes[endpoint.id].failing_days = None
+    locked.lanes[endpoint.id].failing_days = None
     if state in MISSED:
-        cut(book, endpoint, MISSED[state])
-    book.log(endpoint, state, reason)
-    notices.state_changed(book, endpoint)
+        cut(locked, endpoint, MISSED[state])
+    locked.log(endpoint, state, reason)
+    notices.state_changed(locked, endpoint)
     return endpoint
 
 
-def cut(book: Book, endpoint: Endpoint, reason: Reason) -> None:
+def cut(locked: LockedAccount, endpoint: Endpoint, reason: Reason) -> None:
     """End all of an endpoint's pending deliveries, at a cost that does not grow with them."""
-    lane = book.lanes[endpoint.id]
-    for delivery in book.fresh.pop(endpoint.id, ()):
+    lane = locked.lanes[endpoint.id]
+    for delivery in locked.fresh.pop(endpoint.id, ()):
         lane.pending -= 1
-        book.end(delivery, reason)
+        locked.end(delivery, reason)
     if lane.pending:
-        lane.cuts.append(Cut(lane.generation, book.tick(), reason))
+        lane.cuts.append(Cut(lane.generation, locked.tick(), reason))
     lane.generation += 1
     lane.pending = lane.held_until = 0
     lane.catch_up = lane.matched_until = None
 
 
-def activate(book: Book, endpoint: Endpoint) -> Endpoint:
+def activate(locked: LockedAccount, endpoint: Endpoint) -> Endpoint:
     if endpoint.state in MISSED and not endpoint.tested:
         raise Refusal("test_required", "Test this endpoint, and activate it once a test passes.")
-    return enter(book, endpoint, "active")
+    return enter(locked, endpoint, "active")
 
 
-def pause(book: Book, endpoint: Endpoint) -> Endpoint:
+def pause(locked: LockedAccount, endpoint: Endpoint) -> Endpoint:
     if endpoint.state != "paused":
         require_active(endpoint)
-    return enter(book, endpoint, "paused", "manual")
+    return enter(locked, endpoint, "paused", "manual")
 
 
 def require_active(endpoint: Endpoint | None) -> Endpoint:

@@ -5,7 +5,8 @@ from contextlib import suppress
 from starlette.types import ASGIApp
 
 from pombo.api import create_app
-from pombo.engine import Engine, sessions
+from pombo.engine import Engine
+from pombo.operations import sessions
 from pombo.portal import create_routes
 from pombo.store import Unavailable
 

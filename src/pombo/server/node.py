@@ -7,12 +7,12 @@ from contextlib import AsyncExitStack, asynccontextmanager
 
 from pombo.config import Settings
 from pombo.engine import Engine
-from pombo.engine.flights import attempts_that_fit
-from pombo.engine.tallies import Row
-from pombo.engine.totals import Totals
+from pombo.engine.turn.in_flight import attempts_that_fit
 from pombo.server.front import Links, banner_links, create_front
 from pombo.server.http import local_url, serving
 from pombo.server.process import raise_open_file_limit, settle_memory
+from pombo.telemetry.chart_totals import ChartTotals
+from pombo.telemetry.counters import Row
 
 
 class NodeFailed(Exception):
@@ -39,8 +39,8 @@ async def running_node(
         engine = await stack.enter_async_context(Engine.open(settings))
         engine.on_failure = stop.set
         if tally_rows:
-            engine.tallies.share(tally_rows, number)
-        engine.own(Totals(engine).run())
+            engine.counters.share(tally_rows, number)
+        engine.own(ChartTotals(engine.store, engine.counters).run())
         # Clients get as many files as attempts do, so neither can leave the other without.
         await stack.enter_async_context(
             serving(create_front(engine), listener, max_connections=attempts_that_fit())

@@ -18,12 +18,12 @@ import structlog
 import uvloop
 
 from pombo.config import Settings
-from pombo.engine.tallies import ROW_LENGTH
 from pombo.server.front import Links
 from pombo.server.logs import configure_logs
 from pombo.server.node import NodeFailed, running_node
 from pombo.server.process import stop_on_signals
 from pombo.store import StoreError
+from pombo.telemetry.counters import ROW_LENGTH
 
 Node = Callable[[asyncio.Event], AbstractAsyncContextManager[Links]]
 

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import msgspec
 from msgspec import Struct
 
-from pombo.rules.records import Account, Ledger
-from pombo.rules.unservable import Unservable
+from pombo.domain.records import Account, Ledger
+from pombo.domain.unservable import Unservable
 from pombo.store.columns import columns
 from pombo.store.driver import Row, Transaction
 

@@ -6,8 +6,8 @@ from operator import attrgetter
 import msgspec
 from msgspec.structs import astuple
 
-from pombo.rules.book import Changes
-from pombo.rules.records import Account, Attempt, Delivery, Event, Hour, LogEntry
+from pombo.domain.records import Account, Attempt, Delivery, Event, Hour, LogEntry
+from pombo.rules.locked_account import Changes
 from pombo.store import endpoints, notices
 from pombo.store.driver import Row, Transaction, Write
 
@@ -34,7 +34,7 @@ async def write(
     tx: Transaction,
     changes: Changes,
     accounts: Iterable[Account],
-    endpoint_rows: endpoints.Endpoints,
+    endpoint_rows: endpoints.EndpointCache,
 ) -> None:
     await endpoint_rows.save(tx, changes.endpoints.values())
     await endpoints.remove(tx, changes.removed)

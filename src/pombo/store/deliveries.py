@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from typing import NamedTuple, get_args
 
+from pombo.domain.records import Attempt, Delivery
+from pombo.domain.times import SECOND
 from pombo.models import DeliveryState
-from pombo.rules.records import Attempt, Delivery
-from pombo.rules.times import SECOND
 from pombo.store.columns import columns
 from pombo.store.driver import Transaction
 

@@ -6,8 +6,8 @@ import msgspec
 from cryptography.exceptions import InvalidTag
 from msgspec.structs import astuple
 
-from pombo.rules.records import Account, Credentials, Endpoint, Hour, LogEntry
-from pombo.rules.unservable import Unservable
+from pombo.domain.records import Account, Credentials, Endpoint, Hour, LogEntry
+from pombo.domain.unservable import Unservable
 from pombo.store.accounts import require_ledger
 from pombo.store.columns import columns, insert
 from pombo.store.driver import Row, Transaction
@@ -26,14 +26,14 @@ _ERASE = "UPDATE endpoints SET credentials = NULL, removed_at = $2"
 Unreadable = dict[int, list[str]]  # The ids of endpoints, by the key of their account.
 
 
-class Endpoints:
+class EndpointCache:
     """Reads and writes endpoints through the vault, and remembers those it has opened."""
 
     def __init__(self, vault: Vault) -> None:
         self._vault = vault
         self._cache: dict[int, tuple[int, dict[str, Endpoint]]] = {}
 
-    async def of(self, tx: Transaction, accounts: Sequence[Account]) -> list[dict[str, Endpoint]]:
+    async def load(self, tx: Transaction, accounts: Sequence[Account]) -> list[dict[str, Endpoint]]:
         """Each account's endpoints, oldest first. An account that is damaged is refused."""
         found, unreadable = await self.readable(tx, accounts)
         for account, endpoints in zip(accounts, found, strict=True):
@@ -144,7 +144,7 @@ async def remove_all(tx: Transaction, account_key: int) -> None:
     await tx.fetch(f"{_ERASE} WHERE account = $1 AND {_NOT_REMOVED}", account_key, tx.now)
 
 
-async def whereabouts(
+async def environment_and_origin(
     tx: Transaction, account_key: int, endpoint_id: str
 ) -> tuple[str, str] | None:
     """The environment and origin of one of the account's endpoints, removed or not."""

@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
+from pombo.domain.records import Event
 from pombo.models import Envelope
-from pombo.rules.records import Event
 from pombo.store.columns import columns
 from pombo.store.driver import Transaction
 

@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
+from pombo.domain.times import to_datetime
 from pombo.models import Key, Scope
-from pombo.rules.times import to_datetime
 from pombo.store.driver import Transaction
 
 

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
+from pombo.domain.refusal import Refusal
 from pombo.models import MAX_DATA_BYTES
-from pombo.rules.refusal import Refusal
 from pombo.store.driver import Row, Transaction
 
 # A row's account, written exactly as in the index `outbox_queues` so that queries can use it.

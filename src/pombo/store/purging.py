@@ -5,7 +5,7 @@ Each batch is claimed with SKIP LOCKED, so nodes that purge together never wait 
 
 from collections.abc import Sequence
 
-from pombo.store import events, passes
+from pombo.store import events, sessions
 from pombo.store.driver import Row, Transaction
 
 BATCH_DELIVERIES = 2000
@@ -126,6 +126,6 @@ async def delete_from_deleted_account(tx: Transaction, limit: int, max_bytes: in
         owned = "SELECT id FROM endpoints WHERE account = $1"
         await tx.fetch(f"DELETE FROM {table} WHERE endpoint_id IN ({owned})", key)
     await tx.fetch("DELETE FROM endpoints WHERE account = $1", key)
-    await passes.revoke(tx, key)
+    await sessions.revoke(tx, key)
     await tx.fetch("DELETE FROM accounts WHERE key = $1", key)
     return True

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
-from pombo.rules.records import Delivery
+from pombo.domain.records import Delivery
 from pombo.store.columns import columns
 from pombo.store.driver import Row, Transaction
 

@@ -5,7 +5,7 @@ from contextlib import suppress
 import msgspec
 from cryptography.exceptions import InvalidTag
 
-from pombo.rules.records import Credentials
+from pombo.domain.records import Credentials
 from pombo.store.driver import Transaction
 from pombo.store.vault import Vault, sealed_credentials
 

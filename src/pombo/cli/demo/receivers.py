@@ -5,9 +5,9 @@ import socket
 from contextlib import AsyncExitStack
 from itertools import cycle
 
-from pombo.cli.inbox import Inbox
+from pombo.cli.receiving import Inbox
+from pombo.domain.signatures import new_secret
 from pombo.receiver import Webhook
-from pombo.rules.signatures import new_secret
 from pombo.server.http import listen_on, local_url, serving
 
 # Each receiver's answers, in a loop. The 401 shows an endpoint being paused.

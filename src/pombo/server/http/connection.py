@@ -4,7 +4,7 @@ import asyncio
 from contextlib import suppress
 from typing import TYPE_CHECKING, cast
 
-from pombo.rules.refusal import Refusal
+from pombo.domain.refusal import Refusal
 from pombo.server.http import limits
 from pombo.server.http.exchange import Exchange
 from pombo.server.http.request import ChunkedBody, Head, Request, SizedBody

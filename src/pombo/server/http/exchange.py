@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import structlog
 from starlette.types import ASGIApp, Message
 
-from pombo.rules.refusal import Refusal
+from pombo.domain.refusal import Refusal
 from pombo.server.http.limits import SKIPPED_BODY_BYTES
 from pombo.server.http.request import ChunkedBody, Request
 from pombo.server.http.response import CLOSE, CONTINUE, encode_chunk, encode_head

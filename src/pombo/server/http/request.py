@@ -4,7 +4,7 @@ from urllib.parse import unquote
 
 import httptools
 
-from pombo.rules.refusal import Refusal
+from pombo.domain.refusal import Refusal
 from pombo.server.http.limits import MAX_HEAD_BYTES, MAX_HEADERS, MAX_URL_BYTES
 
 _CHUNKED_HEAD = b"POST / HTTP/1.1\r\nconnection: close\r\ntransfer-encoding: chunked\r\n\r\n"

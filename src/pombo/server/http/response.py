@@ -5,8 +5,8 @@ from http import HTTPStatus
 
 import msgspec
 
+from pombo.domain.refusal import Refusal
 from pombo.models import Problem
-from pombo.rules.refusal import Refusal
 
 CONTINUE = b"HTTP/1.1 100 Continue\r\n\r\n"
 CLOSE = (b"connection", b"close")

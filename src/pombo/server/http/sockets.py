@@ -3,7 +3,7 @@
 import socket
 
 from pombo.config import ConfigError
-from pombo.rules.targets import bracket
+from pombo.domain.targets import bracket
 
 _BACKLOG = 4096
 _WILDCARDS = {"0.0.0.0": "127.0.0.1", "::": "::1"}

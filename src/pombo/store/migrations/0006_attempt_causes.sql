@@ -1,2 +1,2 @@
--- Why an attempt failed: a code, and perhaps a detail. See rules/causes.py.
+-- Why an attempt failed: a code, and perhaps a detail. See domain/causes.py.
 ALTER TABLE attempts ADD COLUMN cause TEXT;

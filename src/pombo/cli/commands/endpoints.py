@@ -1,0 +1,212 @@
+"""`pombo endpoints`."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import click
+import msgspec
+
+from pombo.cli.commands.deliveries import ATTEMPT_COLUMNS
+from pombo.cli.commands.importing import import_endpoints
+from pombo.cli.options import Command, choice, given, limit_options, one_more, remote
+from pombo.cli.output import Output
+from pombo.models import EndpointState, ExtraSignature
+
+if TYPE_CHECKING:
+    from pombo.client import Pombo
+
+
+def _header(text: str) -> tuple[str, str]:
+    name, colon, value = text.partition(":")
+    if not colon:
+        raise ValueError('write a header as "Name: value".')
+    return name.strip(), value.strip()
+
+
+_FIELD_OPTIONS = [
+    click.option(
+        "--type",
+        "event_types",
+        multiple=True,
+        help="An event type, or a prefix such as 'invoice.*'. Can be repeated.",
+    ),
+    click.option(
+        "--filter",
+        type=msgspec.json.decode,
+        metavar="JSON",
+        help="""The values allowed in the data, such as '{"status": ["paid"]}'.""",
+    ),
+    click.option("--description", help="A note, shown in the portal."),
+    click.option(
+        "--header",
+        "headers",
+        type=_header,
+        metavar="'NAME: VALUE'",
+        multiple=True,
+        help="A header to send. Can be repeated.",
+    ),
+    click.option(
+        "--challenge/--no-challenge",
+        default=None,
+        help="With --no-challenge, any 2xx passes a test.",
+    ),
+    click.option(
+        "--ordered/--unordered",
+        default=None,
+        help="Whether each delivery waits for the one before.",
+    ),
+    click.option(
+        "--signature",
+        nargs=2,
+        metavar="SCHEME KEY",
+        help="An extra signature, in a scheme of the server's configuration.",
+    ),
+]
+
+
+def _field_options(command: Command) -> Command:
+    for option in reversed(_FIELD_OPTIONS):
+        command = option(command)
+    return command
+
+
+def _fields(event_types: Any, headers: Any, signature: Any, **plain: Any) -> dict[str, Any]:
+    return given(
+        event_types=list(event_types) or None,
+        headers=dict(headers) or None,
+        signature=signature and ExtraSignature(*signature),
+        **plain,
+    )
+
+
+def _one_endpoint(command: Command) -> Command:
+    return click.argument("account")(click.argument("endpoint")(command))
+
+
+@click.group()
+def endpoints() -> None:
+    """Manage endpoints: the URLs that an account's events are sent to."""
+
+
+endpoints.add_command(import_endpoints)
+
+
+@endpoints.command()
+@click.argument("account")
+@click.argument("target", metavar="URL")
+@_field_options
+@click.option("--environment", help="By default, the server's first.")
+@click.option("--secret", help="A whsec_ secret. By default, a new one.")
+@click.option("--verified", is_flag=True, help="Start active, even if the policy has a challenge.")
+@click.option("--external-id", help="Your own id for it, unique in the account.")
+@remote
+def create(pombo: Pombo, out: Output, account: str, target: str, **options: Any) -> None:
+    """Add an endpoint, and print it with its secret."""
+    out.record(pombo.create_endpoint(account, target, **_fields(**options)))
+
+
+@endpoints.command("list")
+@click.argument("account", required=False)
+@click.option("--state", type=choice(EndpointState), help="Only those in this state.")
+@limit_options
+@remote
+def list_endpoints(
+    pombo: Pombo, out: Output, account: str | None, state: EndpointState | None, limit: int | None
+) -> None:
+    """List the endpoints of an account, or of all accounts."""
+    if account is None:
+        found = pombo.find_endpoints(state=state, limit=one_more(limit))
+    else:
+        found = (each for each in pombo.list_endpoints(account) if state in (None, each.state))
+    columns = ["account", "id", "state", "state_reason", "environment", "backlog", "url"]
+    out.table(found, columns, limit)
+
+
+@endpoints.command()
+@_one_endpoint
+@remote
+def show(pombo: Pombo, out: Output, account: str, endpoint: str) -> None:
+    """Show an endpoint."""
+    out.record(pombo.get_endpoint(account, endpoint))
+
+
+@endpoints.command()
+@_one_endpoint
+@click.option("--new-url", metavar="URL", help="Where to send from now on.")
+@_field_options
+@click.option(
+    "--clear",
+    type=click.Choice(["event_types", "filter", "headers", "signature"]),
+    multiple=True,
+    help="Remove a setting. Can be repeated.",
+)
+@remote
+def update(
+    pombo: Pombo, out: Output, account: str, endpoint: str, clear: list[str], **options: Any
+) -> None:
+    """Change the fields given.
+
+    A new URL, event types or filter cancels the pending deliveries that no longer match, or all
+    of them if the policy's on_edit is cancel.
+    """
+    cleared: dict[str, Any] = {name: {} if name == "headers" else None for name in clear}
+    fields = cleared | _fields(url=options.pop("new_url"), **options)
+    out.record(pombo.update_endpoint(account, endpoint, **fields))
+
+
+@endpoints.command()
+@_one_endpoint
+@click.confirmation_option(prompt="Remove the endpoint, and cancel its pending deliveries?")
+@remote
+def delete(pombo: Pombo, out: Output, account: str, endpoint: str) -> None:
+    """Remove an endpoint, and cancel its pending deliveries."""
+    pombo.delete_endpoint(account, endpoint)
+    out.line({"deleted": endpoint}, f"Removed {endpoint}.")
+
+
+@endpoints.command()
+@_one_endpoint
+@remote
+def test(pombo: Pombo, out: Output, account: str, endpoint: str) -> None:
+    """Send a test. The exit code is 1 if it fails."""
+    delivery = pombo.test_endpoint(account, endpoint)
+    out.record(delivery, attempts=ATTEMPT_COLUMNS)
+    if delivery.state != "delivered":
+        raise SystemExit(1)
+
+
+@endpoints.command()
+@_one_endpoint
+@remote
+def activate(pombo: Pombo, out: Output, account: str, endpoint: str) -> None:
+    """Start sending. Unless it was paused, it must pass a test first."""
+    out.line(pombo.activate_endpoint(account, endpoint), f"{endpoint} is active.")
+
+
+@endpoints.command()
+@_one_endpoint
+@remote
+def pause(pombo: Pombo, out: Output, account: str, endpoint: str) -> None:
+    """Hold the endpoint's deliveries."""
+    out.line(pombo.pause_endpoint(account, endpoint), f"{endpoint} is paused.")
+
+
+@endpoints.command()
+@_one_endpoint
+@remote
+def secret(pombo: Pombo, out: Output, account: str, endpoint: str) -> None:
+    """Print the signing secret."""
+    current = pombo.get_secret(account, endpoint)
+    out.line(current, current.secret)
+
+
+@endpoints.command()
+@_one_endpoint
+@click.option("--secret", help="A whsec_ secret. By default, a new one.")
+@click.option("--grace", default="24h", show_default=True, help="How long the old one also signs.")
+@remote
+def rotate(pombo: Pombo, out: Output, account: str, endpoint: str, **fields: Any) -> None:
+    """Replace the signing secret, and print the new one."""
+    new = pombo.rotate_secret(account, endpoint, **fields)
+    out.line(new, new.secret)

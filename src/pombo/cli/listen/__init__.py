@@ -1,0 +1,100 @@
+"""`pombo listen`."""
+
+import os
+
+import click
+
+from pombo.cli.connection import connect, connection_options
+from pombo.cli.text import printable
+from pombo.domain.refusal import Refusal
+from pombo.domain.signatures import check_secret, new_secret
+from pombo.domain.targets import parse_target
+from pombo.domain.times import SECOND, parse_duration
+
+
+def _seconds(text: str) -> float:
+    return parse_duration(f"{text}s" if text[-1:].isdigit() else text) / SECOND
+
+
+def _secret(text: str) -> str:
+    try:
+        check_secret(text.strip())
+    except Refusal as refusal:
+        raise ValueError(refusal.detail) from None
+    return text.strip()
+
+
+def _url(text: str) -> str:
+    target = parse_target(text.strip())
+    return target.url(target.credentials)
+
+
+@click.command()
+@click.option("--account", help="Register with the server, as an endpoint of this account.")
+@click.option(
+    "--host", default="127.0.0.1", show_default=True, metavar="ADDRESS", help="Where to listen."
+)
+@click.option(
+    "--port",
+    type=click.IntRange(0, 65535),
+    default=8041,
+    show_default=True,
+    metavar="PORT",
+    help="0 takes any.",
+)
+@click.option(
+    "--secret",
+    type=_secret,
+    envvar="POMBO_LISTEN_SECRET",
+    show_envvar=True,
+    metavar="whsec_...",
+    help="The endpoint's secret. By default, a new one.",
+)
+@click.option(
+    "--status",
+    type=click.IntRange(200, 599),
+    default=200,
+    metavar="CODE",
+    help="Answer with this status, to see how Pombo reacts.",
+)
+@click.option("--delay", type=_seconds, default="0", metavar="TIME", help="Answer late: 3, 500ms.")
+@click.option(
+    "--public-url", type=_url, metavar="URL", help="Register this URL, such as a tunnel's."
+)
+@connection_options
+def listen(
+    account: str | None,
+    host: str,
+    port: int,
+    secret: str | None,
+    status: int,
+    delay: float,
+    public_url: str | None,
+    url: str | None,
+    api_key: str | None,
+    data_dir: str,
+) -> None:
+    """Receive webhooks, verify them and print them.
+
+    With --account, beside `pombo serve --dev`, it creates the account if need be, then registers,
+    tests and activates itself. --status and --delay apply from then on.
+    """
+    import uvloop  # These are here so that --help stays quick.
+
+    from pombo.cli.listen.listener import Listener
+    from pombo.config import ConfigError
+    from pombo.server.http import listen_on
+
+    try:
+        socket = listen_on(host, port)
+    except ConfigError as error:
+        raise click.ClickException(printable(str(error))) from None
+    with socket:
+        listener = Listener(socket, public_url, status, delay)
+        if account is None:
+            uvloop.run(listener.run_alone(secret or new_secret(os.urandom(32)), secret is None))
+            return
+        with connect(url, api_key, data_dir) as pombo:
+            # A port picked at random will not come back, so its endpoint is of no later use.
+            keep = port != 0 or public_url is not None
+            uvloop.run(listener.run_registered(pombo, account, secret, keep))

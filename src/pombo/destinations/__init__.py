@@ -1,0 +1,1 @@
+"""Making one attempt, with a package for each kind of destination."""

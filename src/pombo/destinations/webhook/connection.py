@@ -1,0 +1,201 @@
+"""One connection, plain or TLS, that carries one request and its response at a time.
+
+TLS runs on `ssl.SSLObject` rather than on the event loop's TLS transport. That one allocates
+256 KiB for each connection, and does not tell when a request has really left the process.
+"""
+
+import asyncio
+import select
+import ssl
+from collections.abc import Callable
+from contextlib import suppress
+from typing import cast
+
+from pombo.destinations.webhook.failure import Failure, system_cause, tls_cause
+from pombo.destinations.webhook.response import Response
+from pombo.models import AttemptError
+
+# The size of a TLS record. OpenSSL's memory buffers never shrink, so they get no more at once.
+_PIECE_BYTES = 16 * 1024
+# A TLS server's first record is an alert or a handshake message (RFC 8446, section 5.1).
+_FIRST_RECORD_TYPES = (21, 22)
+# A renegotiation takes two replies from the client: its hello, and then its keys. Each costs CPU,
+# so a server gets one renegotiation for a request and none while the connection is idle. The same
+# allowance bounds a TLS 1.3 server's requests for a certificate, which take one reply each.
+_REPLIES_PER_REQUEST = 2
+
+
+class Connection(asyncio.Protocol):
+    def __init__(self) -> None:
+        self.closed = False
+        self.uploading = False  # Part of the current request has not left the process.
+        self.on_close: Callable[[Connection], None] | None = None
+        self._tls: ssl.SSLObject | None = None
+        self._handshaking = False
+        self._blocked = False
+        self._greeted = False  # The server has sent its first byte of TLS.
+        self._idle = False
+        self._replies = 0  # To handshake messages that came after the first handshake.
+        self._failure: tuple[AttemptError, str] | None = None
+        self._response: Response | None = None
+        self._waiter: asyncio.Future[None] | None = None
+
+    @property
+    def renegotiated(self) -> bool:
+        """Whether the server reopened the handshake during the latest request."""
+        return self._replies > 0
+
+    async def start_tls(self, context: ssl.SSLContext, host: str) -> None:
+        self._incoming, self._outgoing = ssl.MemoryBIO(), ssl.MemoryBIO()
+        self._tls = context.wrap_bio(self._incoming, self._outgoing, server_hostname=host)
+        self._handshaking = True
+        self._idle = False  # A proxy's answer to CONNECT came before this.
+        self._decrypt(self._tls, b"")
+        while self._handshaking and not self.closed:
+            await self._change()
+        if self._handshaking:
+            raise Failure("tls_error", self._failure[1] if self._failure else "tls_closed")
+
+    async def exchange(self, message: bytes, response: Response) -> bool:
+        """Returns whether the connection can be used again. Raises Failure if it ends early."""
+        self._response = response
+        if self._idle:
+            self._idle, self._replies = False, 0
+        sent_bytes = 0
+        # A receiver may answer before it has read. A refusal ends the upload; a 2xx must not,
+        # or a body that was cut short would count as delivered.
+        while not self.closed and (not response.done or response.successful):
+            self.uploading = self._blocked or sent_bytes < len(message)
+            if self.uploading and not self._blocked and not self._renegotiating():
+                self._write(message[sent_bytes : sent_bytes + _PIECE_BYTES])
+                sent_bytes += _PIECE_BYTES
+            elif self.uploading or not response.done:
+                await self._change()
+            else:
+                break
+        self._response, self._idle = None, True
+        if self.closed:
+            response.feed_eof()
+            if not response.done:
+                cause = "closed_during_answer" if response.wire_bytes else "closed_without_answer"
+                raise Failure(*self._failure or ("connection_error", cause))
+            return False
+        if self._renegotiating():
+            return False
+        return response.keep_alive and not self._blocked and sent_bytes >= len(message)
+
+    def is_quiet(self) -> bool:
+        """False if bytes or a close have arrived that the event loop has not seen yet."""
+        poll = select.poll()
+        poll.register(self._fileno, select.POLLIN)
+        return not self._transport.is_closing() and not poll.poll(0)
+
+    def close(self) -> None:
+        """At once: the end of TLS is announced, but no reply to that is waited for."""
+        if not self.closed:
+            self.closed = True
+            if self._tls:
+                with suppress(ssl.SSLError):
+                    self._tls.unwrap()
+                self._flush_tls()
+            self._transport.abort()
+            self._wake()
+            if self.on_close:
+                self.on_close(self)
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        self._transport = cast(asyncio.Transport, transport)
+        self._fileno: int = transport.get_extra_info("socket").fileno()
+        # With no allowance, `_blocked` means exactly that some bytes have not left yet.
+        self._transport.set_write_buffer_limits(0)
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        if exc:
+            self._fail("connection_error", system_cause(exc))
+        self.close()
+
+    def pause_writing(self) -> None:
+        self._blocked = True
+
+    def resume_writing(self) -> None:
+        self._blocked = False
+        self._wake()
+
+    def data_received(self, data: bytes) -> None:
+        if self._tls is None:
+            self._receive(data)
+            return
+        if not self._greeted and data[0] not in _FIRST_RECORD_TYPES:
+            self._fail("tls_error", "not_tls")
+            return
+        self._greeted = True
+        for start in range(0, len(data), _PIECE_BYTES):
+            self._decrypt(self._tls, data[start : start + _PIECE_BYTES])
+
+    def _receive(self, data: bytes) -> None:
+        if self._response is None or not data:
+            # Bytes that nobody asked for must not pass for the next response.
+            self.close()
+            return
+        self._response.feed(data)
+        if self._response.done:
+            self._wake()
+
+    def _decrypt(self, tls: ssl.SSLObject, data: bytes) -> None:
+        self._incoming.write(data)
+        try:
+            if self._handshaking:
+                tls.do_handshake()
+                self._handshaking = False
+                self._flush_tls()
+                self._wake()
+            while self._incoming.pending and not self.closed:
+                self._receive(tls.read(_PIECE_BYTES))
+        except ssl.SSLWantReadError:
+            pass
+        except ssl.SSLZeroReturnError:
+            self.close()
+        except ssl.SSLError as error:
+            self._fail("tls_error", tls_cause(error))
+        if self._outgoing.pending and not self._handshaking and not self.closed:
+            self._count_reply()
+        self._flush_tls()
+        if self.uploading:
+            self._wake()  # It may be waiting for a renegotiation to end.
+
+    def _count_reply(self) -> None:
+        """Reading made OpenSSL want to write, so the server has reopened the handshake."""
+        self._replies += 1
+        if self._idle or self._replies > _REPLIES_PER_REQUEST:
+            self._outgoing.read()  # The reply is thrown away.
+            self._fail("tls_error", "tls_renegotiated")
+
+    def _renegotiating(self) -> bool:
+        # Python reports no version while a handshake is under way.
+        return self._tls is not None and self._tls.version() is None
+
+    def _fail(self, error: AttemptError, cause: str) -> None:
+        if not self.closed:
+            self._failure = error, cause
+            self.close()
+
+    def _flush_tls(self) -> None:
+        if self._outgoing.pending and not self._transport.is_closing():
+            self._transport.write(self._outgoing.read())
+
+    def _write(self, data: bytes) -> None:
+        if self._transport.is_closing():
+            self.close()
+        elif self._tls is None:
+            self._transport.write(data)
+        else:
+            self._tls.write(data)
+            self._flush_tls()
+
+    def _change(self) -> asyncio.Future[None]:
+        self._waiter = asyncio.get_running_loop().create_future()
+        return self._waiter
+
+    def _wake(self) -> None:
+        if self._waiter and not self._waiter.done():
+            self._waiter.set_result(None)

@@ -1,0 +1,71 @@
+"""How a step of an attempt gives up, and which cause a system's or library's error stands for.
+
+The text of an operating system's error can name an address, so it never becomes part of a cause.
+"""
+
+import errno
+import re
+import ssl
+
+from pombo.domain.causes import with_detail
+from pombo.models import AttemptError
+
+# When a name's addresses fail in different ways, the earliest row that applies is reported.
+_SYSTEM_CAUSES = {
+    "out_of_resources": {errno.EMFILE, errno.ENFILE, errno.ENOBUFS, errno.ENOMEM},
+    "connection_refused": {errno.ECONNREFUSED},
+    "connection_reset": {errno.ECONNRESET, errno.EPIPE},
+    "unreachable": {errno.ENETUNREACH, errno.EHOSTUNREACH, errno.EAFNOSUPPORT, errno.ETIMEDOUT},
+}
+# By the number of the X509_V_ERR_ constant in OpenSSL's x509_vfy.h.
+_CERTIFICATE_CAUSES = {
+    2: "certificate_unknown_issuer",
+    9: "certificate_not_yet_valid",
+    10: "certificate_expired",
+    18: "certificate_self_signed",
+    19: "certificate_untrusted",
+    20: "certificate_unknown_issuer",
+    21: "certificate_unknown_issuer",
+    62: "certificate_wrong_name",
+    64: "certificate_wrong_name",
+}
+_TLS_CAUSES = {
+    "UNSUPPORTED_PROTOCOL": "tls_version",
+    "TLSV1_ALERT_PROTOCOL_VERSION": "tls_version",
+    "SSLV3_ALERT_HANDSHAKE_FAILURE": "tls_refused",
+    "TLSV1_UNRECOGNIZED_NAME": "tls_unknown_name",
+    "TLSV13_ALERT_CERTIFICATE_REQUIRED": "tls_client_certificate",
+}
+
+
+class Failure(Exception):
+    """`cause` is in the stored form that `domain/causes.py` describes."""
+
+    def __init__(self, error: AttemptError, cause: str) -> None:
+        super().__init__(error, cause)
+        self.error = error
+        self.cause = cause
+
+
+class Progress:
+    """How far an attempt has come. A timeout can strike at any step, so each step notes it here."""
+
+    timeout_cause = "timeout_lookup"
+    sent = False
+
+
+def system_cause(error: BaseException) -> str:
+    # aiohappyeyeballs joins the errors of several addresses into one, and keeps only their text.
+    numbers = set(map(int, re.findall(r"\[Errno (\d+)\]", str(error))))
+    for cause, known in _SYSTEM_CAUSES.items():
+        if numbers & known:
+            return cause
+    return "connection_failed"
+
+
+def tls_cause(error: ssl.SSLError) -> str:
+    if isinstance(error, ssl.SSLCertVerificationError):
+        known = _CERTIFICATE_CAUSES.get(error.verify_code)
+        return known or with_detail("certificate_invalid", error.verify_message)
+    reason = error.reason or "UNKNOWN"
+    return _TLS_CAUSES.get(reason) or with_detail("tls_failed", reason.lower().replace("_", " "))

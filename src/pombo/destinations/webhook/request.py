@@ -1,0 +1,92 @@
+"""What an attempt sends, and its bytes on the wire."""
+
+from datetime import UTC, datetime
+from functools import lru_cache
+from importlib.metadata import version
+
+import msgspec
+from standardwebhooks import Webhook, WebhookVerificationError
+
+from pombo.destinations.echoes import Masker, masker_for
+from pombo.domain.signatures import SignatureScheme
+from pombo.domain.targets import Target, bracket
+
+_USER_AGENT = f"User-Agent: Pombo/{version('pombo')}\r\n"
+# Some firewalls refuse a request that has no Accept header.
+_ACCEPT = "Accept: */*\r\n"
+
+_signer = lru_cache(maxsize=16_384)(Webhook)
+
+
+class Request(msgspec.Struct, gc=False):
+    """`secrets` are the live ones, newest first. `lease_ends` is on `time.monotonic()`'s clock."""
+
+    url: str
+    headers: dict[str, str]
+    secrets: list[str]
+    event_id: str
+    body: bytes
+    timestamp_s: int
+    timeout_s: float
+    lease_ends: float
+    max_response_bytes: int
+    oversized_fails: bool
+    challenge: bool = False
+    extra_signature: tuple[SignatureScheme, str] | None = None
+
+
+def encode_post(request: Request, target: Target, challenge: str | None) -> bytes:
+    moment = datetime.fromtimestamp(request.timestamp_s, UTC)
+    signatures = [
+        _signer(secret).sign(request.event_id, moment, request.body) for secret in request.secrets
+    ]
+    head = (
+        f"POST {target.sent_path} HTTP/1.1\r\n"
+        f"Host: {target.authority}\r\n"
+        "Content-Type: application/json\r\n"
+        f"Content-Length: {len(request.body)}\r\n"
+        f"webhook-id: {request.event_id}\r\n"
+        f"webhook-timestamp: {request.timestamp_s}\r\n"
+        f"webhook-signature: {' '.join(signatures)}\r\n"
+        f"{_optional_lines(request, target, challenge)}\r\n"
+    )
+    return head.encode() + request.body
+
+
+def encode_connect(proxy: Target, address: str, port: int) -> bytes:
+    authority = f"{bracket(address)}:{port}"
+    login = f"Proxy-Authorization: Basic {proxy.basic_token()}\r\n" if proxy.credentials else ""
+    return f"CONNECT {authority} HTTP/1.1\r\nHost: {authority}\r\n{_USER_AGENT}{login}\r\n".encode()
+
+
+def answers_challenge(secrets: list[str], challenge: str, answer: str) -> bool:
+    for secret in secrets:
+        try:
+            _signer(secret).verify_endpoint_verification_response(challenge, answer)
+        except WebhookVerificationError:
+            continue
+        return True
+    return False
+
+
+def _optional_lines(request: Request, target: Target, challenge: str | None) -> str:
+    """Of two with one name the later is sent: ours, the URL's, the custom one, the signature."""
+    lines = {"user-agent": _USER_AGENT, "accept": _ACCEPT}
+    headers = [("Authorization", f"Basic {target.basic_token()}")] if target.credentials else []
+    headers += request.headers.items()
+    if request.extra_signature:
+        scheme, key = request.extra_signature
+        headers += scheme.sign(key, request.event_id, request.timestamp_s, request.body).items()
+    if challenge:
+        headers.append(("webhook-challenge", challenge))
+    for name, value in headers:
+        lines[name.lower()] = f"{name}: {value}\r\n"
+    return "".join(lines.values())
+
+
+def masker_of(request: Request) -> Masker:
+    """What hides this request's credentials in the answer."""
+    keys = request.secrets
+    if request.extra_signature:
+        keys = [*keys, request.extra_signature[1]]
+    return masker_for(request.url, tuple(request.headers.values()), tuple(keys))

@@ -1,0 +1,1 @@
+"""The values that every layer shares, and the checks on them. No I/O."""

@@ -1,0 +1,51 @@
+"""An event's body. The data is never re-encoded: its bytes are placed in the envelope."""
+
+from typing import Any
+
+import msgspec
+
+from pombo.domain.records import Event
+from pombo.domain.refusal import Refusal, invalid
+from pombo.domain.times import to_datetime
+from pombo.models import MAX_DATA_BYTES, Envelope
+
+_KEYS = {"data": ("type", "timestamp", "data"), "payload": ("event_type", "occurred_at", "payload")}
+
+# The hook reads 1e999, which is valid JSON, as infinity instead of refusing it.
+parse = msgspec.json.Decoder(float_hook=float).decode
+
+# Data is checked at this extra depth, so that it is sure to parse again from a deeper stack.
+_HEADROOM = 50
+
+
+def too_large() -> Refusal:
+    return Refusal("too_large", "`data`: an event's data can be 1 MiB at most.")
+
+
+def check_data(data: bytes, field: str = "data") -> None:
+    """Refuse one JSON value that a receiver's parser, or a filter, could not read."""
+    if len(data) > MAX_DATA_BYTES:
+        raise too_large()
+    try:
+        parse(b"".join((b"[" * _HEADROOM, data, b"]" * _HEADROOM)))
+    except RecursionError:
+        raise invalid(field, "it is nested too deeply; 200 levels always pass.") from None
+    except msgspec.ValidationError:  # With no type to fit, only a number's size can cause this.
+        raise invalid(field, "an integer in it is too long; 4,000 digits always pass.") from None
+    except (msgspec.DecodeError, UnicodeDecodeError):
+        raise invalid(field, "it is not valid UTF-8 JSON (no NaN or lone surrogates).") from None
+
+
+def wrap(event: Event, data: bytes) -> bytes:
+    if event.envelope == "none":
+        return data
+    type_key, time_key, data_key = _KEYS[event.envelope]
+    time = to_datetime(event.occurred_at).isoformat("T", "microseconds")[:-6]
+    # Ids and types hold nothing that JSON would escape.
+    head = f'{{"id":"{event.id}","{type_key}":"{event.type}","{time_key}":"{time}Z","{data_key}":'
+    return b"".join((head.encode(), data, b"}"))
+
+
+def unwrap(envelope: Envelope, body: bytes) -> Any:
+    """The parsed data of a body."""
+    return parse(body) if envelope == "none" else parse(body)[_KEYS[envelope][2]]

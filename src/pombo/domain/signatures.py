@@ -1,0 +1,78 @@
+"""Endpoint secrets, and the extra signature for a receiver that checks another sender's."""
+
+import base64
+import hmac
+import re
+from typing import Literal
+
+import msgspec
+
+from pombo.domain.headers import name_fault
+from pombo.domain.refusal import invalid
+
+MIN_KEY_BYTES = 24
+MAX_KEY_BYTES = 64
+
+_SECRET = re.compile(r"whsec_(?P<digits>[A-Za-z0-9+/]+)={0,2}")
+
+
+def new_secret(key: bytes) -> str:
+    return f"whsec_{base64.b64encode(key).decode()}"
+
+
+def check_secret(secret: str) -> None:
+    """Padding is optional, as it is for the Standard Webhooks library."""
+    match = _SECRET.fullmatch(secret)
+    digits = len(match["digits"]) if match else 0
+    # Four digits hold three bytes, and a digit left over on its own holds none.
+    if digits % 4 == 1 or not MIN_KEY_BYTES <= digits * 3 // 4 <= MAX_KEY_BYTES:
+        raise invalid(
+            "secret", f"write whsec_ and the base64 of {MIN_KEY_BYTES} to {MAX_KEY_BYTES} bytes."
+        )
+
+
+class SignatureScheme(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """An HMAC of the template `signed`, sent in `header` as the template `value`."""
+
+    header: str
+    signed: str = "{body}"
+    value: str = "{signature}"
+    encoding: Literal["hex", "base64"] = "hex"
+    algorithm: Literal["sha256", "sha1", "sha512"] = "sha256"
+    timestamp_header: str | None = None
+
+    def __post_init__(self) -> None:
+        if fault := name_fault(self.header):
+            raise ValueError(f"`header`: {fault}")
+        if self.timestamp_header is not None:
+            if fault := name_fault(self.timestamp_header):
+                raise ValueError(f"`timestamp_header`: {fault}")
+            if self.timestamp_header.lower() == self.header.lower():
+                raise ValueError("`timestamp_header`: use a name other than that of `header`")
+        _check_template("signed", self.signed, "{body}")
+        _check_template("value", self.value, "{signature}")
+        if not self.value.isprintable():
+            raise ValueError("`value`: remove the line breaks and invisible characters")
+
+    def sign(self, key: str, event_id: str, timestamp_s: int, body: bytes) -> dict[str, str]:
+        """The headers to add to a request. The key's UTF-8 bytes are used as they are."""
+
+        def fill(template: str) -> str:
+            return template.replace("{timestamp}", str(timestamp_s)).replace("{id}", event_id)
+
+        # The body goes in last, so that nothing in it is taken for a placeholder.
+        signed = fill(self.signed).encode().replace(b"{body}", body)
+        digest = hmac.digest(key.encode(), signed, self.algorithm)
+        signature = digest.hex() if self.encoding == "hex" else base64.b64encode(digest).decode()
+        headers = {self.header: fill(self.value).replace("{signature}", signature)}
+        if self.timestamp_header is not None:
+            headers[self.timestamp_header] = str(timestamp_s)
+        return headers
+
+
+def _check_template(key: str, template: str, required: str) -> None:
+    used = set(re.findall(r"\{[^{}]*\}", template))
+    if required not in used or not used <= {required, "{id}", "{timestamp}"}:
+        raise ValueError(
+            f"`{key}`: it needs {required}, and may also have {{id}} and {{timestamp}}"
+        )

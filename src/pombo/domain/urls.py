@@ -1,0 +1,67 @@
+"""Endpoint URLs: which are accepted, how they are saved, and how much of one is shown."""
+
+import re
+
+from pombo.domain.addresses import Network, classify, is_safe
+from pombo.domain.refusal import Refusal
+from pombo.domain.targets import Target, UnescapedCredentials, parse_target
+
+MAX_URL_CHARS = 4096
+
+# `https://user:123/x@example.com/` is a valid URL, of the host `user` and the port 123. It is told
+# from an honest one by a "host" with no dot, and by an @ that is followed by what looks like one.
+_PASSWORD_AS_PORT = re.compile(
+    r"[^/]*+//(?![^/?#]*localhost[:/])(?:[^/?#@:]*+:[^/?#@]*+@[^/?#.\[]*+|[^/?#.:\[]*+:\d*+)"
+    r"(?![^@]*[?&][\w-]+=)(?:/[^@#]*+@[\w-]+[.:/]|\?[^@#]*+@)",
+    re.IGNORECASE,
+)
+
+
+def normalize_url(text: str, network: Network) -> str:
+    """The form to save and compare. The fragment is dropped, as it is never sent."""
+    target = judge_url(text, network)
+    # Not in `judge_url`, which the sender uses too, so that a URL once saved goes on working.
+    if _PASSWORD_AS_PORT.match(text):
+        raise _invalid(UnescapedCredentials())
+    url = target.url(target.credentials)
+    _check_length(url)  # Escaping can make it longer.
+    return url
+
+
+def judge_url(text: str, network: Network) -> Target:
+    """Refuses all that can be refused without a lookup. Names are judged when dialled."""
+    text = text.strip()
+    _check_length(text)
+    try:
+        target = parse_target(text)
+    except ValueError as error:
+        raise _invalid(error) from None
+    if target.scheme == "http" and not network.allow_http:
+        raise Refusal("insecure_url", "`url`: plain HTTP is not allowed. Use https://.")
+    if target.address and not is_safe(target.address, network):
+        raise Refusal(
+            "unsafe_address",
+            f"`url`: {target.host} is not a public address ({classify(target.address)}). "
+            "Use one that can be reached from the internet.",
+        )
+    return target
+
+
+def origin(url: str) -> str:
+    """The only part of a URL that may be logged."""
+    return parse_target(url).origin
+
+
+def mask_url(url: str) -> str:
+    target = parse_target(url)
+    return target.url("***" if target.credentials else "")
+
+
+def _invalid(error: ValueError) -> Refusal:
+    case = "unescaped_password" if isinstance(error, UnescapedCredentials) else None
+    return Refusal("invalid_url", f"`url`: {error}.", case=case)
+
+
+def _check_length(url: str) -> None:
+    if len(url) > MAX_URL_CHARS:
+        raise Refusal("invalid_url", f"`url`: use at most {MAX_URL_CHARS:,} characters.")

@@ -1,0 +1,62 @@
+"""A node's copy of the API keys and the enforced schemas, so that no request reads them."""
+
+import asyncio
+import secrets
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
+from pombo.checker.schemas import Schema
+from pombo.models import Scope
+from pombo.store import Store, Transaction, Unavailable, catalogue, keys
+from pombo.store.migrate import get_fact, set_fact
+from pombo.store.polling import poll
+
+_POLL_S = 0.25
+_PATIENCE_S = 2
+
+
+class KeyAndSchemaCache:
+    def __init__(self, store: Store) -> None:
+        self.scopes: dict[bytes, Scope] = {}  # By the key's digest.
+        self.schemas: dict[str, Schema] = {}  # By event type.
+        self._store = store
+        self._revision: str | None = None
+        self._refreshing = asyncio.Lock()  # An older reading must not land after a newer one.
+        self._next_poll = asyncio.Event()
+
+    @asynccontextmanager
+    async def changing(self) -> AsyncIterator[Transaction]:
+        """One change at a time among all nodes. On leaving, this node has it."""
+        async with self._store.write() as tx:
+            await set_fact(tx, "mirror", secrets.token_hex(8))
+            yield tx
+        await self.refresh()
+
+    async def refresh(self) -> None:
+        async with self._refreshing:
+            async with self._store.read() as tx:
+                revision = await get_fact(tx, "mirror")
+                if revision == self._revision:
+                    return
+                self.scopes = await keys.scopes(tx)
+                texts = await catalogue.enforced_schemas(tx)
+            known = {schema.text: schema for schema in self.schemas.values()}
+            self.schemas = {name: known.get(text) or Schema(text) for name, text in texts.items()}
+            self._revision = revision
+
+    async def follow(self) -> None:
+        """Pick up other nodes' changes."""
+        await poll(self._refresh_for_waiters, _POLL_S, "keys and schemas could not be read")
+
+    async def _refresh_for_waiters(self) -> None:
+        this_poll, self._next_poll = self._next_poll, asyncio.Event()
+        await self.refresh()
+        this_poll.set()
+
+    async def catch_up(self) -> None:
+        """Wait for every change committed so far. However many wait, it costs no query."""
+        try:
+            async with asyncio.timeout(_PATIENCE_S):
+                await self._next_poll.wait()
+        except TimeoutError:
+            raise Unavailable("the keys could not be read") from None

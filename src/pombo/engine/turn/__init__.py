@@ -1,0 +1,1 @@
+"""Delivering: the loop of transactions that accept events, start attempts and record results."""

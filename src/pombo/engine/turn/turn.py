@@ -1,0 +1,222 @@
+"""One turn: lock accounts, apply the rules to their inputs, and commit.
+
+Publishers are answered and attempts started only afterwards, by the loop.
+"""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from functools import partial
+
+from msgspec import Struct
+
+from pombo.domain.records import TEST_GENERATION, Account
+from pombo.domain.unservable import Unservable
+from pombo.engine.turn import intake
+from pombo.engine.turn.budget import Budget
+from pombo.engine.turn.draining import Drain
+from pombo.engine.turn.expiry import end_overdue
+from pombo.engine.turn.inbox import TURN_BYTES, TURN_EVENTS, Answer, Inputs, Waiting
+from pombo.engine.unit_of_work import NodeContext, UnitOfWork
+from pombo.rules import dispatch, results
+from pombo.rules.capacity import NO_RATION, SendCapacity
+from pombo.rules.dispatch import Start
+from pombo.rules.locked_account import LockedAccount
+from pombo.store import Transaction, accounts, events, queues
+
+_WAKING_ACCOUNTS = 128
+_WAITING_TESTS = 100
+
+
+class Scope(Struct):
+    """Which accounts a turn serves, besides those of its inputs."""
+
+    scan_due: bool = False  # Those with rows in the outbox, and those whose time has come.
+    alone: str | None = None  # No other than this one, whose lock it waits for.
+    called: Sequence[str] = ()  # These, before any others: an earlier turn had no time for them.
+    but_not: list[str] = []  # Never these.
+
+
+class Turn:
+    def __init__(
+        self,
+        context: NodeContext,
+        capacity: SendCapacity,
+        inputs: Inputs,
+        budget: Budget,
+        scope: Scope,
+    ) -> None:
+        self.inputs = inputs
+        self.scan_due = scope.scan_due
+        self.alone = scope.alone
+        self._scope = scope
+        self._context = context
+        self._capacity = capacity
+        self._budget = budget
+        self._drain = Drain()
+        self._in_outbox: set[str] = set()
+        self._locked_accounts: dict[str, LockedAccount] = {}
+
+        self.locked_ids: set[str] = set()  # Locked and read.
+        self.skipped: set[str] = set()  # Held by another transaction.
+        self.unloaded: dict[str, int] = {}  # Their ledgers, of these sizes, passed the budget.
+        self.left_over = Inputs()  # What the budget had no room for.
+        self.answers: list[tuple[Waiting, Answer]] = []
+        self.starts: list[Start] = []
+        self.bodies: dict[str, bytes] = {}
+        self.next_wake: int | None = None  # After a look: of the accounts it did not wake.
+        self.drained = False
+
+    async def run(self, before_writing: Callable[[], None]) -> UnitOfWork:
+        try:
+            async with self._context.open(urgent=not self.alone) as unit:
+                self._locked_accounts = unit.locked_accounts
+                await self._load_accounts(unit)
+                self._record_results()
+                await end_overdue(unit, self._budget)
+                steps = [self._accept, self._drain_outbox]
+                for step in reversed(steps) if self._budget.outbox_first else steps:
+                    await step(unit)
+                await self._start_tests(unit)
+                await self._start_due(unit)
+                await self._read_bodies(unit)
+                before_writing()
+        except BaseException:
+            for start in self.starts:
+                self._capacity.release(start.delivery.size)
+            raise
+        return unit
+
+    def work(self) -> dict[str, int]:
+        """Roughly how much it did for each account, or had done when it failed."""
+        published = Counter(each.publication.account_id for each in self.inputs.waiting)
+        return {
+            account_id: len(locked.lanes) + locked.touched + published[account_id]
+            for account_id, locked in self._locked_accounts.items()
+        }
+
+    async def _load_accounts(self, unit: UnitOfWork) -> None:
+        if self.alone:
+            found = await accounts.lock(unit.tx, self.alone)
+            await self._claim_outbox(unit)
+        else:
+            found = await self._read_what_fits(unit.tx, await self._lock(unit))
+        self.locked_ids = {account.id for account in found}
+        await unit.load_accounts(found)
+
+    async def _lock(self, unit: UnitOfWork) -> list[accounts.Locked]:
+        tx, but_not, found = unit.tx, self._scope.but_not, []
+        wanted = self.inputs.account_ids().union(self._scope.called)
+        if self.scan_due:
+            # These come first, because books are given room to send in the order they are opened.
+            limit = min(self._budget.scaled(_WAKING_ACCOUNTS), self._capacity.free)
+            found = await accounts.lock_waking(tx, limit, but_not)
+            self.next_wake = await accounts.next_wake(tx, but_not + [each.id for each in found])
+            await self._claim_outbox(unit)
+            wanted |= self._in_outbox.difference(but_not)
+        wanted.difference_update(each.id for each in found)
+        if wanted:
+            found += await accounts.lock_free(tx, list(wanted))
+            wanted.difference_update(each.id for each in found)
+            if wanted:
+                self.skipped = await accounts.existing(tx, list(wanted))
+        return found
+
+    async def _claim_outbox(self, unit: UnitOfWork) -> None:
+        if self.scan_due:
+            scaled = self._budget.scaled
+            self._in_outbox = await self._drain.claim(unit, scaled(TURN_EVENTS), scaled(TURN_BYTES))
+
+    async def _read_what_fits(self, tx: Transaction, found: list[accounts.Locked]) -> list[Account]:
+        if called := self._scope.called:
+            found.sort(key=lambda each: each.id not in called)
+        fits = self._budget.ledger_bytes.take
+        self.unloaded = {e.id: e.ledger_bytes for e in found if not fits(e.id, e.ledger_bytes)}
+        return await accounts.read_locked(tx, [e for e in found if e.id not in self.unloaded])
+
+    def _record_results(self) -> None:
+        for each in self.inputs.finished:
+            if locked := self._locked_accounts.get(each.account_id):
+                results.finish(locked, each.delivery, each.outcome)
+            elif each.account_id in self.unloaded:
+                self.left_over.finished.append(each)
+
+    async def _accept(self, unit: UnitOfWork) -> None:
+        taken, admits = [], self._budget.admits_event
+        for waiting in self.inputs.waiting:
+            event = waiting.publication
+            if event.account_id in self.skipped:
+                continue
+            if event.account_id in self.unloaded or not admits(
+                unit.locked_accounts, event.account_id, event.type, len(event.data)
+            ):
+                self.left_over.waiting.append(waiting)
+            else:
+                taken.append(waiting)
+        if taken:
+            in_doubt = [each.publication.id for each in taken if each.in_doubt]
+            answers = await intake.accept(unit, [each.publication for each in taken], in_doubt)
+            self.answers = list(zip(taken, answers, strict=True))
+
+    async def _drain_outbox(self, unit: UnitOfWork) -> None:
+        if not self._in_outbox:
+            return
+        if self.alone:
+            but_not = self._in_outbox - {self.alone}
+        else:
+            but_not = self.skipped.union(self.unloaded, self._scope.but_not)
+        admits = partial(self._budget.admits_event, unit.locked_accounts)
+        self.drained = await self._drain.publish(unit, but_not, admits)
+
+    async def _start_tests(self, unit: UnitOfWork) -> None:
+        reads = [
+            (endpoint_id, TEST_GENERATION, _WAITING_TESTS)
+            for locked in unit.locked_accounts.values()
+            for endpoint_id, lane in locked.lanes.items()
+            if lane.tests
+        ]
+        if reads:
+            found = await queues.read(unit.tx, queues.BY_DUE, reads)
+            for locked in unit.locked_accounts.values():
+                tests = [test for endpoint_id in locked.lanes for test in found[endpoint_id]]
+                dispatch.start_tests(locked, tests, self._capacity, self.starts)
+
+    async def _start_due(self, unit: UnitOfWork) -> None:
+        heads = {
+            head.endpoint.id: head
+            for locked in unit.locked_accounts.values()
+            for head in self._budget.shorten(locked, dispatch.heads_to_read(locked, self._capacity))
+        }
+        if heads:
+            by_due, by_age, pages = [], [], []
+            for endpoint_id, head in heads.items():
+                queue = endpoint_id, head.lane.generation, head.limit
+                if head.endpoint.ordered:
+                    by_age.append((*queue, head.lane.last_cut_at))
+                else:
+                    by_due.append(queue)
+                if head.page_after is not None:
+                    pages.append((*queue[:2], head.page_limit, head.page_after))
+            found = await queues.read(unit.tx, queues.BY_DUE, by_due)
+            found |= await queues.read(unit.tx, queues.BY_AGE_AFTER, by_age)
+            found_pages = await queues.read(unit.tx, queues.BY_AGE_AFTER, pages)
+            for endpoint_id, head in heads.items():
+                head.rows, head.page = found[endpoint_id], found_pages[endpoint_id]
+        capacity, allowance = self._capacity, self._budget.starts
+        try:
+            for locked in unit.locked_accounts.values():
+                capacity.ration = offered = allowance.offer()
+                dispatch.start_due(locked, heads, capacity, self.starts)
+                allowance.spend(offered - capacity.ration)
+        finally:
+            capacity.ration = NO_RATION
+
+    async def _read_bodies(self, unit: UnitOfWork) -> None:
+        """Retention leaves a body alone while any of its deliveries is still to end."""
+        self.bodies = unit.changes.bodies
+        if stored := {start.delivery.event_id for start in self.starts} - self.bodies.keys():
+            found = await events.bodies(unit.tx, list(stored))
+            self.bodies = self.bodies | found
+            for start in self.starts:
+                if start.delivery.event_id not in self.bodies:
+                    why = f"its delivery {start.delivery.id} has no body"
+                    raise Unservable(start.locked.account.id, "body", why)

@@ -1,0 +1,1 @@
+"""What the front ends call. Each function is one thing that a user can ask for."""

@@ -1,0 +1,75 @@
+"""Operations on the catalogue of event types."""
+
+from msgspec import Raw, Struct
+from msgspec.structs import asdict
+
+from pombo import models
+from pombo.domain import envelopes
+from pombo.domain.ids import checked_id, is_id
+from pombo.domain.refusal import Refusal, invalid, not_found
+from pombo.engine import Engine
+from pombo.operations.paging import Paging
+from pombo.store import catalogue
+
+MAX_EVENT_TYPES = 2000
+_MAX_JSON_BYTES = 100 * 1024
+
+
+class Summary(Struct):
+    name: str
+    description: str
+    has_example: bool
+
+
+async def put_event_type(
+    engine: Engine, name: str, change: models.EventTypeChange
+) -> models.EventType:
+    """Add a type, or replace all of it."""
+    if not is_id("event type", name):
+        raise invalid("name", "an event type is 1 to 200 letters, digits and ._-:/.")
+    example, schema_text = _given("example", change.example), _given("schema", change.schema)
+    if schema_text:
+        await engine.context.checker.check_new_schema(schema_text, example)
+    elif change.enforce:
+        raise invalid("enforce", "it needs a `schema`.")
+
+    entry = models.EventType(name, **asdict(change))
+    async with engine.context.cache.changing() as tx:
+        await catalogue.put(tx, entry)
+        if await catalogue.count(tx) > MAX_EVENT_TYPES:
+            detail = f"The catalogue holds {MAX_EVENT_TYPES:,} types at most. Delete one."
+            raise Refusal("event_type_limit", detail)
+    return entry
+
+
+def _given(field: str, value: Raw) -> str | None:
+    if len(value) > _MAX_JSON_BYTES:
+        raise Refusal("too_large", f"`{field}`: it can be 100 KiB at most.")
+    envelopes.check_data(text := bytes(value), field)
+    return None if text == b"null" else text.decode()
+
+
+async def list_event_types(engine: Engine, paging: Paging) -> models.Page[models.EventType]:
+    async with engine.store.read() as tx:
+        rows = await catalogue.page(tx, paging.before(), paging.limit + 1)
+    return paging.page(rows, lambda row: row[:1], lambda row: row[1])
+
+
+async def list_summaries(engine: Engine) -> list[Summary]:
+    """All types by name, without their examples and schemas, which can be large."""
+    async with engine.store.read() as tx:
+        return [Summary(*row) for row in await catalogue.summaries(tx)]
+
+
+async def get_event_type(engine: Engine, name: str) -> models.EventType:
+    async with engine.store.read() as tx:
+        entry = await catalogue.get(tx, checked_id("event type", name))
+    if entry is None:
+        raise not_found("event type")
+    return entry
+
+
+async def delete_event_type(engine: Engine, name: str) -> None:
+    async with engine.context.cache.changing() as tx:
+        if not await catalogue.delete(tx, checked_id("event type", name)):
+            raise not_found("event type")

@@ -1,0 +1,165 @@
+"""Operations that read what happened, and the one that erases an event.
+
+Data past its time is out of reach here, whether or not retention has deleted it yet.
+"""
+
+from typing import get_args
+
+from msgspec.structs import asdict
+
+from pombo import models
+from pombo.domain.ids import checked_id, split_delivery_id
+from pombo.domain.records import Account, Attempt, Delivery, Event, Lane
+from pombo.domain.refusal import not_found
+from pombo.domain.times import MINUTE, to_datetime
+from pombo.engine import Engine
+from pombo.operations import views
+from pombo.operations.paging import Paging, TimedPaging, time_range
+from pombo.rules import publishing
+from pombo.rules.locked_account import apply_cuts, ending
+from pombo.store import Transaction, accounts, deliveries, endpoints, events
+from pombo.store.deliveries import Span
+
+
+class DeliveryQuery(TimedPaging):
+    state: models.DeliveryState | None = None
+    event_type: models.TypeName | None = None
+
+
+class AttemptQuery(Paging):
+    """Reaches one minute back at most."""
+
+    since: models.Time | None = None
+    account: models.AccountId | None = None
+
+
+async def read_event(engine: Engine, tx: Transaction, account: Account, event_id: str) -> Event:
+    since = engine.settings.retention.history_since(tx.now)
+    for event in await events.with_ids(tx, [checked_id("event", event_id)]):
+        if event.account == account.key and event.created_at >= since:
+            return event
+    raise not_found("event")
+
+
+async def read_delivery(
+    engine: Engine, tx: Transaction, account: Account, delivery_id: str
+) -> tuple[Delivery, bool]:
+    """One of the account's deliveries, and whether its body is kept."""
+    retention = engine.settings.retention
+    delivery = await deliveries.get(tx, *split_delivery_id(delivery_id))
+    if (
+        delivery is None
+        or delivery.published_at < retention.history_since(tx.now)
+        or not await endpoints.environment_and_origin(tx, account.key, delivery.endpoint_id)
+    ):
+        raise not_found("delivery")
+    body_kept = await events.has_body(tx, delivery.event_id, retention.bodies_since(tx.now))
+    return _as_it_stands(account, delivery), body_kept
+
+
+async def deliveries_of(tx: Transaction, account: Account, event: Event) -> list[Delivery]:
+    return [_as_it_stands(account, each) for each in await deliveries.of_events(tx, [event.id])]
+
+
+def _as_it_stands(account: Account, delivery: Delivery) -> Delivery:
+    return apply_cuts(delivery, account.ledger.lanes.get(delivery.endpoint_id))
+
+
+def spans_in(state: models.DeliveryState, lane: Lane | None, since: int, until: int) -> list[Span]:
+    """Where to find the deliveries in a state, given that cuts end rows stored as pending."""
+    spans: list[Span] = []
+    start = since
+    for cut in lane.cuts if lane else ():
+        if ending(cut.reason) == state:
+            spans.append(("pending", start, min(cut.at, until)))
+        start = max(since, cut.at)
+    return [*spans, (state, start if state == "pending" else since, until)]
+
+
+async def get_event(engine: Engine, account_id: str, event_id: str) -> models.EventDetail:
+    async with engine.reading(account_id) as (tx, account):
+        event = await read_event(engine, tx, account, event_id)
+        published = views.published(event, await deliveries_of(tx, account, event))
+        in_reach = event.created_at >= engine.settings.retention.bodies_since(tx.now)
+        body = (await events.bodies(tx, [event.id])).get(event.id) if in_reach else None
+    return models.EventDetail(**asdict(published), body=None if body is None else body.decode())
+
+
+async def list_events(
+    engine: Engine, account_id: str, query: TimedPaging
+) -> models.Page[models.Event]:
+    async with engine.reading(account_id) as (tx, account):
+        rows = await events.page(tx, account.key, *_bounds(engine, tx, query), query.limit + 1)
+    return query.page(rows, lambda row: [row.created_at], views.event)
+
+
+async def delete_event(engine: Engine, account_id: str, event_id: str) -> None:
+    async with engine.locked(account_id) as (tx, locked):
+        event = await read_event(engine, tx, locked.account, event_id)
+        publishing.withdraw(locked, await deliveries.of_events(tx, [event.id]))
+        await events.erase_bodies(tx, [event.id])
+
+
+async def get_delivery(engine: Engine, account_id: str, delivery_id: str) -> models.DeliveryDetail:
+    async with engine.reading(account_id) as (tx, account):
+        delivery, body_kept = await read_delivery(engine, tx, account, delivery_id)
+        attempts = [views.attempt(a, body_kept) for a in await deliveries.attempts(tx, delivery)]
+    return models.DeliveryDetail(**asdict(views.delivery(delivery)), attempts=attempts)
+
+
+async def list_deliveries(
+    engine: Engine, account_id: str, endpoint_id: str, query: DeliveryQuery
+) -> models.Page[models.Delivery]:
+    """A removed endpoint's deliveries stay readable."""
+    async with engine.reading(account_id) as (tx, account):
+        if not await endpoints.environment_and_origin(
+            tx, account.key, checked_id("endpoint", endpoint_id)
+        ):
+            raise not_found("endpoint")
+        lane, bounds = account.ledger.lanes.get(endpoint_id), _bounds(engine, tx, query)
+        states = [query.state] if query.state else get_args(models.DeliveryState)
+        rows = await deliveries.newest(
+            tx,
+            endpoint_id,
+            [span for state in states for span in spans_in(state, lane, *bounds)],
+            query.event_type,
+            engine.settings.retention.history_since(tx.now),
+            query.limit + 1,
+        )
+    return query.page(
+        rows, lambda row: [row.created_at], lambda row: views.delivery(apply_cuts(row, lane))
+    )
+
+
+async def list_attempts(engine: Engine, query: AttemptQuery) -> models.Page[models.RecentAttempt]:
+    retention = engine.settings.retention
+    async with engine.store.read() as tx:
+        only = await accounts.get(tx, query.account) if query.account else None
+        if query.account and not only:
+            raise not_found("account")
+        since = max(time_range(query.since, None)[0], tx.now - MINUTE)
+        recorded_before, key_before = query.place(2)
+        rows = await deliveries.recent_attempts(
+            tx, only.key if only else None, since, (recorded_before, key_before), query.limit + 1
+        )
+        owners = await accounts.with_keys(tx, list({attempt.account for attempt, *_ in rows}))
+
+    def view(attempt: Attempt, delivery: Delivery, has_body: bool) -> models.RecentAttempt:
+        owner = owners[attempt.account]
+        body_kept = has_body and delivery.published_at >= retention.bodies_since(tx.now)
+        return models.RecentAttempt(
+            owner.id,
+            to_datetime(attempt.recorded_at),
+            views.delivery(_as_it_stands(owner, delivery)),
+            views.attempt(attempt, body_kept),
+        )
+
+    page = query.page(rows, lambda row: [row[0].recorded_at, row[0].account], lambda row: row)
+    since = retention.history_since(tx.now)
+    kept = [row for row in page.data if row[0].account in owners and row[1].published_at >= since]
+    return models.Page([view(*row) for row in kept], page.next_cursor)
+
+
+def _bounds(engine: Engine, tx: Transaction, query: TimedPaging) -> tuple[int, int]:
+    since, until = query.times()
+    return max(since, engine.settings.retention.history_since(tx.now)), min(until, query.before())

@@ -1,0 +1,53 @@
+"""Lists: newest first, continued by a cursor that is the last item's place in the order."""
+
+import re
+from collections.abc import Callable, Sequence
+from typing import Annotated, TypeVar
+
+from msgspec import Meta
+
+from pombo.domain.refusal import invalid
+from pombo.domain.times import NEVER, from_datetime
+from pombo.models import MAX_PAGE, Input, Page, Time
+
+R = TypeVar("R")
+T = TypeVar("T")
+
+
+class Paging(Input):
+    limit: Annotated[int, Meta(ge=1, le=MAX_PAGE)] = 50
+    cursor: str | None = None
+
+    def place(self, parts: int) -> list[int]:
+        """Where the last page ended."""
+        if self.cursor is None:
+            return [NEVER] * parts
+        if not re.fullmatch("-".join(["[0-9a-f]{1,15}"] * parts), self.cursor):
+            raise invalid("cursor", "give the `next_cursor` of the page before, as it was.")
+        return [int(part, 16) for part in self.cursor.split("-")]
+
+    def before(self) -> int:
+        return self.place(1)[0]
+
+    def page(
+        self, rows: Sequence[R], place: Callable[[R], Sequence[int]], view: Callable[[R], T]
+    ) -> Page[T]:
+        """From up to `limit` + 1 rows: the extra one shows that there is a next page."""
+        shown = rows[: self.limit]
+        more = len(rows) > self.limit
+        cursor = "-".join(f"{part:x}" for part in place(shown[-1])) if more else None
+        return Page(list(map(view, shown)), cursor)
+
+
+class TimedPaging(Paging):
+    """From `since`, and before `until`."""
+
+    since: Time | None = None
+    until: Time | None = None
+
+    def times(self) -> tuple[int, int]:
+        return time_range(self.since, self.until)
+
+
+def time_range(since: Time | None, until: Time | None) -> tuple[int, int]:
+    return from_datetime(since) if since else 0, from_datetime(until) if until else NEVER

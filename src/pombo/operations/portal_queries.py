@@ -1,0 +1,84 @@
+"""What the portal shows of an account's endpoints, beyond what the API does."""
+
+from datetime import datetime
+
+from msgspec import Struct
+
+from pombo import models
+from pombo.domain.ids import checked_id
+from pombo.domain.records import Hour, LogEntry
+from pombo.domain.refusal import not_found
+from pombo.domain.times import HOUR, to_datetime
+from pombo.engine import Engine
+from pombo.operations import history, views
+from pombo.store import endpoints
+
+_HOURS = 24
+_LOG_ENTRIES = 10
+
+
+class Activity(Struct):
+    """An endpoint, and its attempts in each of the last 24 hours."""
+
+    endpoint: models.Endpoint
+    starts: list[datetime]
+    succeeded: list[int]
+    failed: list[int]
+
+
+async def list_activity(
+    engine: Engine, account_id: str, environment: str | None, whole_url: bool
+) -> list[Activity]:
+    """Oldest first. No environment means all of them."""
+    async with engine.reading(account_id) as (tx, account):
+        [owned] = await engine.endpoints.load(tx, [account])
+        shown = [each for each in owned.values() if environment in (None, each.environment)]
+        this_hour = tx.now - tx.now % HOUR
+        starts = range(this_hour - (_HOURS - 1) * HOUR, this_hour + 1, HOUR)
+        hours = await endpoints.hours(tx, [each.id for each in shown], starts[0])
+    for endpoint_id, lane in account.ledger.lanes.items():
+        hours.append(Hour(endpoint_id, lane.hour, lane.succeeded, lane.failed))
+    succeeded = {(hour.endpoint_id, hour.starts_at): hour.succeeded for hour in hours}
+    failed = {(hour.endpoint_id, hour.starts_at): hour.failed for hour in hours}
+    return [
+        Activity(
+            views.endpoint(account, each, whole_url),
+            list(map(to_datetime, starts)),
+            [succeeded.get((each.id, start), 0) for start in starts],
+            [failed.get((each.id, start), 0) for start in starts],
+        )
+        for each in shown
+    ]
+
+
+async def list_changes(engine: Engine, account_id: str, endpoint_id: str) -> list[LogEntry]:
+    """The latest, newest first."""
+    async with engine.reading(account_id) as (tx, account):
+        if not await endpoints.environment_and_origin(tx, account.key, endpoint_id):
+            raise not_found("endpoint")
+        since = engine.settings.retention.history_since(tx.now)
+        return await endpoints.log(tx, endpoint_id, since, _LOG_ENTRIES)
+
+
+async def locate(
+    engine: Engine, account_id: str, environment: str | None, kind: str, its_id: str
+) -> tuple[str, str]:
+    """The environment and origin of an `endpoint`, removed or not, or of a `delivery`'s.
+
+    One outside the given environment is not found, like one of another account.
+    """
+    async with engine.reading(account_id) as (tx, account):
+        if kind == "delivery":
+            its_id = (await history.read_delivery(engine, tx, account, its_id))[0].endpoint_id
+        found = await endpoints.environment_and_origin(
+            tx, account.key, checked_id("endpoint", its_id)
+        )
+    if found is None or environment not in (None, found[0]):
+        raise not_found(kind)
+    return found
+
+
+async def now(engine: Engine) -> datetime:
+    """By the clock that all nodes share."""
+    async with engine.store.read() as tx:
+        return to_datetime(tx.now)

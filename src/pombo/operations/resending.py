@@ -1,0 +1,128 @@
+"""Operations that send events again."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from datetime import datetime
+
+from pombo import models
+from pombo.domain.records import Account, Delivery, Endpoint
+from pombo.domain.refusal import Refusal
+from pombo.domain.times import to_datetime
+from pombo.engine import Engine
+from pombo.engine.rematching import still_matches
+from pombo.engine.unit_of_work import policy_of
+from pombo.operations import history, views
+from pombo.operations.endpoints import read_endpoint
+from pombo.operations.paging import time_range
+from pombo.rules import resending, states
+from pombo.rules.locked_account import apply_cuts
+from pombo.store import Transaction, deliveries
+
+_SCAN = 500
+
+
+async def resend(engine: Engine, account_id: str, delivery_id: str) -> models.Delivery:
+    async with engine.locked(account_id) as (tx, locked):
+        endpoint, earlier = await _check_resend(engine, tx, locked.account, delivery_id)
+        delivery = resending.resend(locked, endpoint, earlier)
+    return views.delivery(delivery)
+
+
+async def why_not_resend(engine: Engine, account_id: str, delivery_id: str) -> Refusal | None:
+    """The 409 that a resend would get."""
+    try:
+        async with engine.reading(account_id) as (tx, account):
+            await _check_resend(engine, tx, account, delivery_id)
+    except Refusal as refusal:
+        if refusal.status != 409:
+            raise
+        return refusal
+    return None
+
+
+async def _check_resend(
+    engine: Engine, tx: Transaction, account: Account, delivery_id: str
+) -> tuple[Endpoint, Delivery]:
+    delivery, body_kept = await history.read_delivery(engine, tx, account, delivery_id)
+    [endpoints] = await engine.endpoints.load(tx, [account])
+    endpoint, policy = endpoints.get(delivery.endpoint_id), policy_of(engine.settings, account)
+    matches = endpoint is not None and await still_matches(tx, endpoint, delivery)
+    return resending.check_resend(policy, delivery, endpoint, body_kept, matches), delivery
+
+
+async def recover(
+    engine: Engine, account_id: str, endpoint_id: str, recovery: models.Recovery
+) -> models.Recovered:
+    """The search can be long, so it takes no lock; what it chose is checked again under one."""
+    async with engine.reading(account_id) as (tx, account):
+        endpoint = await read_endpoint(engine, tx, account, endpoint_id)
+    if not recovery.dry_run:
+        states.require_active(endpoint)
+    count = 0
+    oldest: list[Delivery] = []  # One more than can be queued, to say where the rest begins.
+    async for found in _missed(engine, account, endpoint, recovery):
+        count += len(found)
+        oldest += found[: resending.MAX_RECOVERED + 1 - len(oldest)]
+        if not recovery.dry_run and count >= resending.MAX_RECOVERED + models.MAX_REMAINING:
+            break
+    if recovery.dry_run:
+        return models.Recovered(0, count, _first_time(oldest))
+
+    async with engine.locked(account_id) as (tx, locked):
+        current = locked.endpoint(endpoint_id)
+        if current.changed_at != endpoint.changed_at:
+            raise Refusal("endpoint_changed", "The endpoint has just been changed. Ask again.")
+        capacity = resending.recover_room(locked.ledger.backlog, locked.policy.max_backlog)
+        chosen = oldest[:capacity]
+        since = engine.settings.retention.bodies_since(tx.now)
+        missed = [d for d in await deliveries.still_open(tx, chosen) if d.published_at >= since]
+        resending.recover(locked, current, missed)
+    remaining = min(count - len(chosen), models.MAX_REMAINING)
+    return models.Recovered(len(missed), remaining, _first_time(oldest[capacity:]))
+
+
+def _first_time(missed: list[Delivery]) -> datetime | None:
+    return to_datetime(missed[0].published_at) if missed else None
+
+
+async def _missed(
+    engine: Engine, account: Account, endpoint: Endpoint, recovery: models.Recovery
+) -> AsyncIterator[list[Delivery]]:
+    """The latest delivery of each missed event, in pages, in the order of publishing.
+
+    Only an event whose first delivery failed or was cancelled can have been missed, so those are
+    the rows that are read. Its latest delivery may be a resend from long after the range.
+    """
+    lane, policy = account.ledger.lanes[endpoint.id], policy_of(engine.settings, account)
+    since, until = time_range(recovery.since, recovery.until)
+    async with engine.store.read() as tx:
+        made_before = await deliveries.first_made_before(tx, account.key, until)
+    while since < until:
+        async with engine.store.read() as tx:
+            since = max(since, engine.settings.retention.bodies_since(tx.now))
+            spans = history.spans_in("failed", lane, since, made_before)
+            spans += history.spans_in("cancelled", lane, since, made_before)
+            page, since = await _next_page(tx, endpoint, spans, since, until)
+            found = [
+                delivery
+                for delivery in await deliveries.still_open(tx, page)
+                if resending.was_missed(policy, apply_cuts(delivery, lane), endpoint, recovery)
+                and await still_matches(tx, endpoint, delivery)
+            ]
+        yield found
+        await asyncio.sleep(0)
+
+
+async def _next_page(
+    tx: Transaction, endpoint: Endpoint, spans: list[deliveries.Span], since: int, until: int
+) -> tuple[list[deliveries.Latest], int]:
+    """The oldest events of all the spans together, and the time at which the next page starts."""
+    by_event: dict[str, deliveries.Latest] = {}
+    # Rows that a cut has ended are being rewritten from pending to their last state. With the
+    # pending ones read first, such a row can be seen twice, but cannot be missed.
+    for span in sorted(spans, key=lambda span: span[0] != "pending"):
+        rows = await deliveries.latest_by_first(tx, endpoint.id, span, (since, until), _SCAN)
+        by_event |= {row.event_id: row for row in rows}
+        if len(rows) == _SCAN:
+            until = rows[-1].published_at + 1
+    return [row for row in by_event.values() if row.published_at < until], until

@@ -1,0 +1,119 @@
+"""Who may use the portal and the console: single-use links, and the sessions they become."""
+
+import hmac
+import secrets
+from typing import Literal
+
+from msgspec import Struct
+
+from pombo import models
+from pombo.domain.refusal import Refusal
+from pombo.domain.times import HOUR, MINUTE, to_datetime
+from pombo.engine import Engine
+from pombo.engine.turn.intake import choose_environment
+from pombo.operations import views
+from pombo.store import Transaction, accounts, sessions
+from pombo.store.sessions import Grant
+
+Realm = Literal["portal", "console"]
+_Kind = Literal["link", "session"]
+
+_LIFE: dict[_Kind, int] = {"link": 15 * MINUTE, "session": 12 * HOUR}
+
+
+class Session(Struct, frozen=True):
+    grant: Grant
+    account: models.Account | None  # None in the console.
+
+
+async def create_portal_link(
+    engine: Engine, account_id: str, new: models.NewPortalLink
+) -> models.PortalLink:
+    environment = new.environment and choose_environment(engine.settings, new.environment)
+    async with engine.reading(account_id) as (_, account):
+        grant = Grant(account.key, environment, new.read_only, new.locale)
+    async with engine.store.write() as tx:
+        token = await _issue(engine, tx, "portal", "link", grant)
+    url = f"{engine.settings.public_url or ''}/portal/link/{token}"
+    return models.PortalLink(url, to_datetime(tx.now + _LIFE["link"]))
+
+
+async def create_console_link(engine: Engine) -> str:
+    """Its path."""
+    async with engine.store.write() as tx:
+        return f"/console/link/{await _issue(engine, tx, 'console', 'link', Grant())}"
+
+
+async def read_link(engine: Engine, realm: Realm, token: str) -> Grant:
+    """Leaves the link as it is."""
+    async with engine.store.read() as tx:
+        return (await _read(engine, tx, realm, "link", token)).grant
+
+
+async def use_link(engine: Engine, realm: Realm, token: str) -> str:
+    """The token of a new session."""
+    grant = await read_link(engine, realm, token)
+    async with engine.store.write() as tx:
+        if grant.account is not None:
+            # Under the account's lock, a revocation ends either the link or its session.
+            for account in (await accounts.with_keys(tx, [grant.account])).values():
+                await accounts.lock(tx, account.id)
+        if not await sessions.take(tx, _digest(engine, realm, "link", token)):
+            raise _ended()
+        return await _issue(engine, tx, realm, "session", grant)
+
+
+async def sign_in(engine: Engine, admin_key: str) -> str:
+    """The token of a new console session."""
+    if not hmac.compare_digest(admin_key.encode(), _admin_key(engine)):
+        raise Refusal("unauthorized", "That is not the admin key.")
+    async with engine.store.write() as tx:
+        return await _issue(engine, tx, "console", "session", Grant())
+
+
+async def read_session(engine: Engine, realm: Realm, token: str) -> Session:
+    async with engine.store.read() as tx:
+        return await _read(engine, tx, realm, "session", token)
+
+
+async def sign_out(engine: Engine, realm: Realm, token: str) -> None:
+    async with engine.store.write() as tx:
+        await sessions.take(tx, _digest(engine, realm, "session", token))
+
+
+async def revoke_sessions(engine: Engine, account_id: str) -> None:
+    async with engine.locked(account_id) as (tx, locked):
+        await sessions.revoke(tx, locked.account.key)
+
+
+async def _issue(engine: Engine, tx: Transaction, realm: Realm, kind: _Kind, grant: Grant) -> str:
+    token = secrets.token_hex(24)
+    await sessions.add(tx, _digest(engine, realm, kind, token), tx.now + _LIFE[kind], grant)
+    return token
+
+
+async def _read(engine: Engine, tx: Transaction, realm: Realm, kind: _Kind, token: str) -> Session:
+    grant = await sessions.get(tx, _digest(engine, realm, kind, token))
+    if grant is None:
+        raise _ended()
+    if grant.account is None:
+        return Session(grant, None)
+    account = (await accounts.with_keys(tx, [grant.account])).get(grant.account)
+    if account is None:
+        raise _ended()
+    return Session(grant, views.account(account, tx.now))
+
+
+def _digest(engine: Engine, realm: Realm, kind: _Kind, token: str) -> str:
+    """The console's depend on the admin key, so a new key ends its links and sessions."""
+    key = _admin_key(engine) if realm == "console" else b""
+    return hmac.new(key, f"{realm} {kind} {token}".encode(), "sha256").hexdigest()
+
+
+def _admin_key(engine: Engine) -> bytes:
+    assert engine.settings.api_key is not None
+    return engine.settings.api_key.encode()
+
+
+def _ended() -> Refusal:
+    return Refusal("unauthorized", "This link or session has ended. Ask for a new link.")

@@ -1,0 +1,92 @@
+"""What can be done to an endpoint: test, activate, pause, recover, and handle its secret."""
+
+from datetime import timedelta
+
+from starlette.responses import Response
+
+from pombo import models
+from pombo.domain.refusal import not_found
+from pombo.operations import catalogue, endpoints, portal_queries, publishing, resending
+from pombo.portal.customer.forms import read_time
+from pombo.portal.customer.reference import example_of
+from pombo.portal.page import ENDPOINT, Pages
+from pombo.portal.visit import Visit, convert
+
+pages = Pages()
+
+
+@pages.add("POST", ENDPOINT + "/test")
+async def test(visit: Visit) -> Response:
+    return _back(visit, test=(await publishing.send_test(*visit.endpoint)).id)
+
+
+@pages.add("POST", ENDPOINT + "/example")
+async def send_example(visit: Visit) -> Response:
+    event_type = await catalogue.get_event_type(visit.engine, visit.form.get("type", ""))
+    if (data := example_of(event_type)) is None:
+        raise not_found("example")
+    sent = await publishing.send_test(*visit.endpoint, example=(event_type.name, data.encode()))
+    return _back(visit, test=sent.id)
+
+
+@pages.add("POST", ENDPOINT + "/test-and-activate")
+async def test_and_activate(visit: Visit) -> Response:
+    result = await publishing.send_test(*visit.endpoint)
+    if result.state != "delivered":
+        return _back(visit, test=result.id)
+    return await _activate(visit, test=result.id)
+
+
+@pages.add("POST", ENDPOINT + "/activate")
+async def activate(visit: Visit) -> Response:
+    return await _activate(visit)
+
+
+async def _activate(visit: Visit, test: str | None = None) -> Response:
+    """The page that follows offers to recover what the endpoint missed."""
+    before = await endpoints.get_endpoint(*visit.endpoint)
+    await endpoints.activate_endpoint(*visit.endpoint)
+    # The delivery that stopped it may have been waiting since well before.
+    policy = visit.engine.settings.all_policies[visit.account.policy]
+    failed_for = (policy.disable_after or 0) if before.state_reason == "failing" else 0
+    since = before.state_since - timedelta(microseconds=policy.window + failed_for)
+    return _back(visit, done="activated", test=test, missed_since=since.isoformat("T", "minutes"))
+
+
+@pages.add("POST", ENDPOINT + "/pause")
+async def pause(visit: Visit) -> Response:
+    await endpoints.pause_endpoint(*visit.endpoint)
+    return _back(visit)
+
+
+@pages.add("GET POST", ENDPOINT + "/recover")
+async def recover(visit: Visit) -> Response:
+    endpoint = await endpoints.get_endpoint(*visit.endpoint)
+    since = read_time(visit.form or visit.query, "since")
+    since = since or await portal_queries.now(visit.engine) - timedelta(days=1)
+    counting, result = "count" in visit.form, None
+    if visit.posted:
+        result = await resending.recover(*visit.endpoint, models.Recovery(since, dry_run=counting))
+    return visit.render("recover", endpoint=endpoint, since=since, result=result, counted=counting)
+
+
+@pages.add("GET POST", ENDPOINT + "/secret")
+async def reveal_secret(visit: Visit) -> Response:
+    """Revealing is logged, so only a POST does it."""
+    endpoint = await endpoints.get_endpoint(*visit.endpoint)
+    secret = (await endpoints.reveal_secret(*visit.endpoint)).secret if visit.posted else None
+    return visit.render("secret", endpoint=endpoint, secret=secret)
+
+
+@pages.add("GET POST", ENDPOINT + "/rotate")
+async def rotate_secret(visit: Visit) -> Response:
+    if not visit.posted:
+        return visit.render("rotate", endpoint=await endpoints.get_endpoint(*visit.endpoint))
+    rotation = convert({"grace": visit.form.get("grace", "24h")}, models.Rotation)
+    await endpoints.rotate_secret(*visit.endpoint, rotation)
+    # Not shown here: reloading the answer to this POST would rotate the secret again.
+    return _back(visit, done="rotated")
+
+
+def _back(visit: Visit, **query: str | None) -> Response:
+    return visit.redirect(f"/endpoints/{visit.path['endpoint']}", **query)

@@ -1,0 +1,104 @@
+"""Between what people type and the API's shapes."""
+
+import re
+from contextlib import suppress
+from datetime import UTC, datetime
+from itertools import islice
+from typing import Any, Self
+
+import msgspec
+from msgspec import Struct
+from starlette.datastructures import QueryParams
+
+from pombo import models
+from pombo.domain.refusal import invalid
+
+Pairs = list[tuple[str, str]]
+
+# The limits of the API, applied early so that a huge form is not read value by value.
+_MAX_ROWS = 20
+_MAX_VALUES = 100
+_VALUE = re.compile(r'\s*("(?:[^"\\]|\\.)*"\s*(?=,|$)|[^,]+)')
+
+
+class EndpointForm(Struct):
+    """The only fields of an endpoint that the portal can set, as text."""
+
+    url: str = ""
+    description: str = ""
+    event_types: list[str] = []
+    filter: Pairs = []
+    headers: Pairs = []
+
+    @classmethod
+    def showing(cls, endpoint: models.Endpoint) -> Self:
+        paths = [(path, write_values(values)) for path, values in (endpoint.filter or {}).items()]
+        types, headers = endpoint.event_types or [], list(endpoint.headers.items())
+        return cls(endpoint.url, endpoint.description, types, paths, headers)
+
+    @classmethod
+    def typed(cls, form: QueryParams) -> Self:
+        types = " ".join(form.getlist("event_types")).replace(",", " ").split()
+        return cls(
+            form.get("url", ""),
+            form.get("description", "").replace("\r\n", "\n").strip(),
+            list(dict.fromkeys(types)),
+            _pairs(form, "filter"),
+            _pairs(form, "headers"),
+        )
+
+    def fields(self) -> dict[str, Any]:
+        for field, pairs in (("filter", self.filter), ("headers", self.headers)):
+            if len(pairs) > _MAX_ROWS:
+                raise invalid(field, f"use at most {_MAX_ROWS}.")
+            if len(dict(pairs)) < len(pairs):
+                raise invalid(field, "a name is there twice.")
+        return {
+            "url": self.url,
+            "description": self.description,
+            "event_types": self.event_types or None,
+            "filter": {path: read_values(text) for path, text in self.filter} or None,
+            "headers": dict(self.headers),
+        }
+
+
+def _pairs(form: QueryParams, field: str) -> Pairs:
+    rows = zip(form.getlist(f"{field}_name"), form.getlist(f"{field}_value"), strict=False)
+    filled = ((name.strip(), value.strip()) for name, value in rows if (name + value).strip())
+    return list(islice(filled, 10 * _MAX_ROWS))  # A refused form is shown again with these rows.
+
+
+def read_values(text: str) -> list[Any]:
+    """Separated by commas. What reads as a JSON scalar is one, and the rest is text."""
+    values = []
+    words = filter(None, (match[1].strip() for match in _VALUE.finditer(text)))
+    for word in islice(words, _MAX_VALUES + 1):  # One too many is enough to have them refused.
+        value = word
+        with suppress(msgspec.MsgspecError):
+            value = msgspec.json.decode(word, type=str | int | float | bool | None)
+        values.append(value)
+    return values
+
+
+def write_values(values: list[models.Scalar]) -> str:
+    """Quotes only what would not read back the same without."""
+    return ", ".join(
+        value
+        if isinstance(value, str)
+        and value.isprintable()
+        and '"' not in value
+        and read_values(value) == [value]
+        else msgspec.json.encode(value).decode()
+        for value in values
+    )
+
+
+def read_time(fields: QueryParams, name: str) -> datetime | None:
+    """The page's script sends a time with its zone. Without the script it is in UTC."""
+    if not (text := fields.get(name)):
+        return None
+    try:
+        moment = datetime.fromisoformat(text)
+        return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
+    except (ValueError, OverflowError):
+        raise invalid(name, "give a date and a time.") from None

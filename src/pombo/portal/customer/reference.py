@@ -1,0 +1,33 @@
+"""The pages to look things up in: the event types, and the account's own rules."""
+
+from starlette.responses import Response
+
+from pombo import models
+from pombo.operations import accounts, catalogue
+from pombo.operations.paging import Paging
+from pombo.portal.page import PORTAL, Pages
+from pombo.portal.visit import Visit
+from pombo.rules.publishing import TESTS_PER_MINUTE
+
+pages = Pages()
+
+
+def example_of(event_type: models.EventType) -> str | None:
+    text = bytes(event_type.example).decode()
+    return None if text == "null" else text
+
+
+@pages.add("GET", PORTAL + "/event-types", "session")
+async def list_event_types(visit: Visit) -> Response:
+    page = await catalogue.list_event_types(visit.engine, Paging(cursor=visit.query.get("cursor")))
+    page.data.sort(key=lambda each: each.name)
+    return visit.render("event_types", page=page, example_of=example_of)
+
+
+@pages.add("GET", PORTAL + "/help", "session")
+async def show_help(visit: Visit) -> Response:
+    policy = accounts.get_policy(visit.engine, visit.account.policy)
+    statuses: dict[str, list[str]] = {}
+    for status, action in sorted(policy.responses.items()):
+        statuses.setdefault(action, []).append(status)
+    return visit.render("help", policy=policy, statuses=statuses, tests=TESTS_PER_MINUTE)

@@ -1,0 +1,50 @@
+"""How many attempts one process keeps in flight, and for whom it keeps some room."""
+
+from pombo.domain.records import Lane
+from pombo.domain.times import SECOND
+
+QUICK = 2 * SECOND
+_OPEN_TO_SLOW = 0.75  # The rest is kept for quick endpoints, or hanging ones would take it all.
+_BYTES_A_START = 16 * 1024  # Reading and signing this much costs about as much as an attempt.
+NO_RATION = 2**62
+
+
+class SendCapacity:
+    def __init__(self, max_attempts: int, max_bytes: int) -> None:
+        self.max_attempts = max_attempts
+        self.max_bytes = max_bytes
+        self.attempts = 0
+        self.bytes = 0
+        self.ration = (
+            NO_RATION  # How many more attempts this turn may start for the account at hand.
+        )
+
+    @property
+    def free(self) -> int:
+        if self.ration <= 0 or self.bytes >= self.max_bytes:
+            return 0
+        return max(0, self.max_attempts - self.attempts)
+
+    def admits(self, lane: Lane, now: int) -> bool:
+        if (
+            self.ration > 0
+            and self.attempts < self.max_attempts * _OPEN_TO_SLOW
+            and self.bytes < self.max_bytes * _OPEN_TO_SLOW
+        ):
+            return True
+        return self.free > 0 and _is_quick(lane, now)
+
+    def take(self, size: int) -> None:
+        self.attempts += 1
+        self.bytes += size
+        self.ration -= 1 + size // _BYTES_A_START
+
+    def release(self, size: int) -> None:
+        self.attempts -= 1
+        self.bytes -= size
+
+
+def _is_quick(lane: Lane, now: int) -> bool:
+    if lane.quick is None:
+        return not lane.leases  # A new endpoint gets one attempt to show it.
+    return lane.quick and all(now - lease.started_at < QUICK for lease in lane.leases.values())
