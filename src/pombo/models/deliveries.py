@@ -1,0 +1,87 @@
+"""Deliveries, their attempts, and sending them again."""
+
+from datetime import datetime
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct
+
+from pombo.models.common import Input, Time
+
+MAX_REMAINING = 10_000  # Where a recover stops counting, unless it is a dry run.
+DeliveryState = Literal["pending", "sending", "delivered", "failed", "cancelled"]
+Trigger = Literal["event", "resend", "test"]
+Reason = Literal[
+    "rejected",
+    "attempts_exhausted",
+    "expired",
+    "unsafe_address",
+    "backlog_limit",
+    "endpoint_untested",
+    "endpoint_disabled",
+    "challenge_mismatch",
+    "endpoint_removed",
+    "endpoint_changed",
+    "event_deleted",
+]
+AttemptError = Literal[
+    "timeout",
+    "dns_error",
+    "connection_error",
+    "tls_error",
+    "invalid_response",
+    "response_too_large",
+    "unsafe_address",
+    "challenge_mismatch",
+    "interrupted",
+]
+
+
+class Recovery(Input):
+    since: Time
+    until: Time | None = None
+    reasons: Annotated[list[Reason], Meta(max_length=20)] | None = None
+    include_changed: bool = False
+    dry_run: bool = False
+
+
+class Attempt(Struct):
+    number: int
+    started_at: datetime
+    duration_ms: int
+    status_code: int | None
+    error: AttemptError | None
+    response_excerpt: str | None
+    cause: str | None = None
+    cause_code: str | None = None
+    cause_detail: str | None = None
+    extra: bool = False
+
+
+class Delivery(Struct):
+    id: str
+    event_id: str
+    event_type: str
+    endpoint_id: str
+    trigger: Trigger
+    state: DeliveryState
+    reason: Reason | None
+    attempt_count: int
+    next_attempt_at: datetime | None
+    created_at: datetime
+
+
+class DeliveryDetail(Delivery):
+    attempts: list[Attempt]
+
+
+class RecentAttempt(Struct):
+    account: str
+    recorded_at: datetime
+    delivery: Delivery
+    attempt: Attempt
+
+
+class Recovered(Struct):
+    queued: int
+    remaining: int
+    next_since: datetime | None = None

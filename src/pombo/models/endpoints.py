@@ -1,0 +1,86 @@
+"""Endpoints and their secrets."""
+
+from datetime import datetime
+from typing import Annotated, Literal
+
+from msgspec import UNSET, Meta, Struct, UnsetType
+
+from pombo.models.common import Description, Input, Label, TypePattern
+
+EndpointState = Literal["awaiting_test", "active", "paused", "disabled"]
+StateReason = Literal["manual", "rejected", "unsafe_address", "failing"]
+Scalar = Annotated[str, Meta(max_length=1000)] | int | float | bool | None
+EventTypes = Annotated[list[TypePattern], Meta(min_length=1, max_length=500)]
+Filter = Annotated[
+    dict[Label, Annotated[list[Scalar], Meta(min_length=1, max_length=100)]], Meta(max_length=20)
+]
+
+
+class ExtraSignature(Input):
+    """A signature in a scheme declared in the configuration, sent beside the standard one."""
+
+    scheme: Label
+    key: Annotated[str, Meta(min_length=1, max_length=1000)]
+
+
+class NewEndpoint(Input):
+    url: str
+    event_types: EventTypes | None = None
+    filter: Filter | None = None
+    environment: Label | None = None
+    description: Description = ""
+    headers: dict[str, str] = {}
+    secret: str | None = None
+    verified: bool = False
+    challenge: bool = True
+    ordered: bool = False
+    external_id: Label | None = None
+    signature: ExtraSignature | None = None
+    state: EndpointState | None = None
+
+
+class EndpointChange(Input):
+    """Omitted fields keep their value, and so does a masked value sent back as it was shown."""
+
+    url: str | UnsetType = UNSET
+    event_types: EventTypes | UnsetType | None = UNSET
+    filter: Filter | UnsetType | None = UNSET
+    description: Description | UnsetType = UNSET
+    headers: dict[str, str] | UnsetType = UNSET
+    challenge: bool | UnsetType = UNSET
+    ordered: bool | UnsetType = UNSET
+    signature: ExtraSignature | UnsetType | None = UNSET
+
+
+class Rotation(Input):
+    secret: str | None = None
+    grace: Annotated[str, Meta(max_length=30)] = "24h"
+
+
+class Endpoint(Struct):
+    id: str
+    account: str
+    url: str
+    environment: str
+    description: str
+    event_types: list[str] | None
+    filter: dict[str, list[Scalar]] | None
+    headers: dict[str, str]
+    state: EndpointState
+    state_reason: StateReason | None
+    state_since: datetime
+    failing: bool
+    backlog: int
+    challenge: bool
+    ordered: bool
+    external_id: str | None
+    signature_scheme: str | None
+    created_at: datetime
+
+
+class CreatedEndpoint(Endpoint):
+    secret: str
+
+
+class Secret(Struct):
+    secret: str

@@ -1,0 +1,60 @@
+"""Events, as they are published and as they are shown."""
+
+from datetime import datetime
+from typing import Annotated, Any
+
+from msgspec import Meta, Raw, Struct
+
+from pombo.models.common import AccountId, Input, Label, Problem, Time, TypeName
+from pombo.models.deliveries import Delivery
+
+MAX_DATA_BYTES = 1024 * 1024
+MAX_BATCH_BYTES = 10 * 1024 * 1024
+MAX_BATCH_EVENTS = 1000
+
+
+class NewEvent(Input):
+    type: TypeName
+    data: Raw
+    environment: Label | None = None
+    occurred_at: Time | None = None
+    idempotency_key: Label | None = None
+
+
+class BatchEvent(NewEvent, kw_only=True):
+    account: AccountId
+
+
+class Batch(Input):
+    events: Annotated[list[BatchEvent], Meta(max_length=MAX_BATCH_EVENTS)]
+
+
+class Event(Struct):
+    id: str
+    type: str
+    environment: str
+    occurred_at: datetime
+    created_at: datetime
+    idempotency_key: str | None
+
+
+class Published(Event):
+    deliveries: list[Delivery]
+
+
+class EventDetail(Published):
+    body: str | None
+
+
+class Refused(Struct):
+    error: Problem
+
+
+# msgspec has no untagged unions of structs, so this one is spelled out for the document.
+_EITHER = [{"$ref": f"#/components/schemas/{name}"} for name in ("Published", "Refused")]
+
+
+class BatchResults(Struct):
+    """One result for each event, in the order they were given: `Published` or `Refused`."""
+
+    results: list[Annotated[Any, Meta(extra_json_schema={"anyOf": _EITHER})]]
