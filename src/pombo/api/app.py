@@ -1,4 +1,4 @@
-"""The whole HTTP surface of a node."""
+"""Puts together everything that a node serves over HTTP: the API, the probes and the pages."""
 
 from collections.abc import Sequence
 from functools import cache
@@ -40,7 +40,7 @@ GROUPS = [
     portal.routes,
 ]
 
-# Pages have a bound of their own, so that customers' forms cannot take the room of publishes.
+# Pages have a separate memory limit, so that customers' forms cannot crowd out publishes.
 _API_BODY_BYTES = 64 * 1024 * 1024
 _PAGE_BODY_BYTES = 16 * 1024 * 1024
 
@@ -68,7 +68,7 @@ def create_app(engine: Engine, extra_routes: Sequence[BaseRoute] = ()) -> ASGIAp
 
 
 def _pages(routes: Sequence[BaseRoute], hint: str) -> ASGIApp:
-    """Outside /v1, errors are the same problems as inside it."""
+    """Serve these routes with Starlette, giving errors the same JSON shape as in /v1."""
 
     async def refuse(_: Request, error: Exception) -> Response:
         match error:

@@ -1,4 +1,4 @@
-"""The bound on request bodies in memory, from their arrival until their answer."""
+"""Limits the memory that request bodies take, from when they arrive until they are answered."""
 
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
@@ -8,9 +8,9 @@ _SMALL_BODY_BYTES = 64 * 1024
 
 
 class MemoryLimit:
-    """Wraps an app, whose `receive` then raises a Refusal when the bodies it holds are too many.
+    """Wraps an app, whose `receive` then raises a Refusal when bodies take too much memory.
 
-    Bytes count when they come, so a body that is only announced, or stalls, takes no room.
+    Only bytes that have arrived are counted, so announcing a large body reserves nothing.
     """
 
     def __init__(self, app: ASGIApp, max_bytes: int) -> None:

@@ -15,7 +15,7 @@ T = TypeVar("T")
 
 
 class Call(Struct, Generic[T]):
-    """A request that has passed its key's and its input's checks."""
+    """A request whose API key and input have been checked."""
 
     engine: Engine
     scope: Scope
@@ -52,13 +52,13 @@ class Operation(Struct, kw_only=True):
     handler: Handler
     answer: Any = None
     statuses: tuple[int, ...] = (200,)
-    refusals: tuple[int, ...] = ()  # Beyond those that any route can give.
+    refusals: tuple[int, ...] = ()  # Error statuses, other than those that any route can give.
     body: Any = None
-    decode: Callable[[bytes], Any] | None = None  # To read it less strictly than documented.
+    decode: Callable[[bytes], Any] | None = None  # Replaces the usual decoding of `body`.
     query: Any = None
     headers: tuple[str, ...] = ()
     max_bytes: int = MAX_DATA_BYTES
-    scope: Scope = "admin"  # The least that a key needs. An admin key can do everything.
+    scope: Scope = "admin"  # The scope that the key needs. An admin key can do everything.
 
 
 class Routes(list[Operation]):

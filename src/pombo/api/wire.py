@@ -26,7 +26,7 @@ def bearer(headers: dict[bytes, bytes]) -> bytes:
 
 
 async def read_body(receive: Receive, headers: dict[bytes, bytes], max_bytes: int) -> bytes:
-    """A body that is announced as too large is never read."""
+    """Read the whole body. One whose Content-Length is over the limit is refused unread."""
     if int(headers.get(b"content-length", 0)) > max_bytes:
         raise _too_large(max_bytes)
     chunks, size = [], 0
@@ -68,7 +68,9 @@ def decode_body(body: bytes | msgspec.Raw, kind: Any) -> Any:
 def decode_query(query: bytes, kind: Any) -> Any:
     fields = dict(parse_qsl(query.decode("latin-1"), keep_blank_values=True))
     for name in fields.keys() & {"since", "until"}:
-        fields[name] = fields[name].replace(" ", "+")  # An offset's unescaped plus sign.
+        fields[name] = fields[name].replace(
+            " ", "+"
+        )  # The + of a time's offset arrives as a space.
     try:
         return msgspec.convert(fields, kind, strict=False)
     except msgspec.ValidationError as error:
@@ -91,7 +93,7 @@ async def refuse(send: Send, refusal: Refusal, *more: tuple[bytes, bytes]) -> No
 
 
 def refusal_response(refusal: Refusal) -> Response:
-    """The same answer, for the routes that Starlette serves."""
+    """The answer that `refuse` sends, as a Response for the routes that Starlette serves."""
     response = Response(_encode(problem(refusal)), refusal.status)
     response.raw_headers += _headers_of(refusal)
     return response

@@ -19,7 +19,8 @@ from pombo.checker.schemas import Schema
 from pombo.domain import envelopes
 from pombo.domain.refusal import Refusal
 
-# The data is refused either way, so saying why gets little more time than reading it takes.
+# Explaining a mismatch can be very slow, and the data is refused with or without an explanation.
+# So that step is allowed only a little more time than it takes to read the data.
 _EXPLAIN_S = 0.02
 _EXPLAIN_S_PER_BYTE = 2e-7
 

@@ -23,10 +23,10 @@ from pombo.domain.refusal import Refusal, invalid
 Check = asyncio.Task[Refusal | None]
 
 _MAX_STEPS_ON_LOOP = 1_000_000  # For one check: the schema's weight times the data's bytes.
-_MAX_CPU_ON_LOOP_S = 0.02  # For all checks, until the loop has next served its other work.
+_MAX_CPU_ON_LOOP_S = 0.02  # For all checks together, in one iteration of the event loop.
 _PROCESSES = 4
 _MAX_WAIT_S = 5
-_CATALOGUE = ""  # Takes its turn like an account, none of which has this id.
+_CATALOGUE = ""  # Checks of new schemas queue under this account id, which no account has.
 _LIMITS = f"over {MAX_CPU_S} s of CPU time or {MAX_MEMORY_MIB} MiB"
 
 log = structlog.get_logger()
@@ -35,7 +35,7 @@ log = structlog.get_logger()
 class Checker:
     def __init__(self) -> None:
         self._idle = [CheckingProcess() for _ in range(_PROCESSES)]
-        self._vacancies = asyncio.Semaphore(_PROCESSES)
+        self._free_slots = asyncio.Semaphore(_PROCESSES)
         self._account_locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
         self._checks: set[Check] = set()
         self._spent_on_loop_s: float | None = None
@@ -56,7 +56,7 @@ class Checker:
                 return False
             if schema.fits(value := envelopes.parse(data)):
                 return True
-            if schema.cost.has_alternatives:  # The weight does not bound their explanation.
+            if schema.cost.has_alternatives:  # Explaining a failed anyOf or oneOf can be slow.
                 return False
             raise schema.explain("data", value)
         finally:
@@ -70,7 +70,7 @@ class Checker:
         return check
 
     async def check_new_schema(self, text: str, example: str | None) -> None:
-        """Refuse a schema that is not valid or is too costly to compile, or a misfit example."""
+        """Refuse a schema that is invalid or too costly to compile, or that its example fails."""
         refusal = await self._run(_CATALOGUE, Job("compile", text))
         if example and not refusal:
             refusal = await self._run(_CATALOGUE, Job("check", text, "example", example.encode()))
@@ -111,7 +111,7 @@ class Checker:
             try:
                 async with asyncio.timeout(_MAX_WAIT_S):
                     await held.enter_async_context(lock)
-                    await held.enter_async_context(self._vacancies)
+                    await held.enter_async_context(self._free_slots)
             except TimeoutError:
                 raise _not_now("Too many slow schema checks are ahead of this one.") from None
             process = self._idle.pop()  # The last one used, so that no more start than are needed.

@@ -1,4 +1,4 @@
-"""A node's end of one checking process."""
+"""Starts one checking process, sends it jobs and reads its replies."""
 
 import asyncio
 import os
@@ -12,11 +12,12 @@ import msgspec
 
 from pombo.checker.protocol import Job, Reply
 
-_PATIENCE_S = 30  # The process limits its own CPU time, so this only ends one that was stopped.
+# The process limits its own CPU time, so this timeout only catches one that has been suspended.
+_REPLY_TIMEOUT_S = 30
 
 
 class CheckingProcess:
-    """Started by its first job, and again by the first after a failure. One job at a time."""
+    """Runs one job at a time. The process starts with the first job, and again after a failure."""
 
     def __init__(self) -> None:
         self._process: Process | None = None
@@ -24,7 +25,7 @@ class CheckingProcess:
     async def run(self, job: Job) -> Reply:
         """Raises OSError if the process cannot be started, or does not answer."""
         try:
-            async with asyncio.timeout(_PATIENCE_S):
+            async with asyncio.timeout(_REPLY_TIMEOUT_S):
                 return await self._exchange(job)
         except BaseException:
             await self.close()  # Its reply could still come, and be taken for the next job's.
@@ -36,7 +37,7 @@ class CheckingProcess:
             stdin=PIPE,
             stdout=PIPE,
             stderr=DEVNULL,  # What a crash prints could quote the data.
-            start_new_session=True,  # Ctrl-C is for the node, and `close` ends the fork too.
+            start_new_session=True,  # So Ctrl-C misses it, and `close` can kill its whole group.
         )
         assert process.stdin and process.stdout
         if not process.stdin.is_closing():

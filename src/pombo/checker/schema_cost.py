@@ -13,7 +13,7 @@ from typing import Any
 _STEPS_TO_READ = 15  # Parsing the data, and handing its longest integers to the validator.
 
 # These limits keep both the weighing and the compiling short. A schema that refers to itself
-# runs into the first.
+# always exceeds the depth.
 _MAX_DEPTH = 40
 _MAX_PARTS = 5000  # Counting a part again for each reference to it.
 _MAX_PATTERN_STATES = 20_000  # Of all patterns together.

@@ -1,4 +1,4 @@
-"""Holding an event's data to a JSON Schema.
+"""Validates an event's data against a JSON Schema.
 
 Compiling and checking can take exponential time and memory, and cannot be interrupted. Only
 `pombo.checker` calls these methods, because it knows where each call is safe to run.
@@ -19,7 +19,7 @@ _MAX_PATTERN_BYTES = 1024 * 1024  # Once compiled.
 
 
 class Schema:
-    """Making one does no work, so no stored schema can delay or stop the start of a node."""
+    """A schema is compiled on first use, so a stored one cannot delay or stop a node's start."""
 
     def __init__(self, text: str) -> None:
         self.text = text
@@ -69,7 +69,7 @@ def _compile(document: Any) -> "Validator":
             # This engine never backtracks, so a match takes time in proportion to the text.
             pattern_options=jsonschema_rs.RegexOptions(size_limit=_MAX_PATTERN_BYTES),
             validate_formats=True,
-            mask="the value",  # A refusal is kept for longer than the data may be.
+            mask="the value",  # Errors must not quote the data: they can outlive its retention.
         )
     except ValueError as error:
         raise Refusal(

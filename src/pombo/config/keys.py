@@ -51,7 +51,7 @@ def stored_key(path: Path) -> str:
 
 
 def _write_once(path: Path, key: str) -> None:
-    """The file appears whole or not at all, and of two racing starts both read the winner's."""
+    """Write the file atomically. If two processes race, the first one's key stays for both."""
     with tempfile.NamedTemporaryFile("w", dir=path.parent, prefix=".key-") as draft:  # Mode 600.
         draft.write(f"{key}\n")
         draft.flush()
@@ -65,7 +65,7 @@ def _write_once(path: Path, key: str) -> None:
 def stage_secret_key(directory: Path, key: str) -> str:
     """Save the next key, or a generated one, before the database is changed to it.
 
-    One that an interrupted change left there is used again: the database may have it already.
+    A key left by an interrupted change is reused, since the database may already use it.
     """
     path = directory / _STAGED
     _write_once(path, key or secrets.token_hex(32))
@@ -75,7 +75,7 @@ def stage_secret_key(directory: Path, key: str) -> str:
 
 
 def adopt_secret_key(directory: Path) -> Path:
-    """Put the staged key in place, and give the file that keeps the old one."""
+    """Put the staged key in place, and return the path of the file that keeps the old one."""
     kept = directory / f"secret_key.until-{datetime.now(UTC):%Y%m%dT%H%M%S.%fZ}"
     kept.hardlink_to(directory / "secret_key")
     (directory / _STAGED).replace(directory / "secret_key")

@@ -1,4 +1,4 @@
-"""Merges flags over variables over the file, and traces a fault back to the one that set it."""
+"""Merges the settings from flags, variables and the file, and names an error's source."""
 
 import ssl
 from collections.abc import Mapping
@@ -83,7 +83,7 @@ def _for_development(settings: Settings) -> Settings:
 
 
 def _source_of(key: Key, values: list[Value]) -> str:
-    """The last source to set the key or, for a key left at its default, its nearest neighbour."""
+    """The last source that set this key or, if none did, that set a key in the same table."""
     for depth in range(len(key), 0, -1):
         for value in values[::-1]:
             if value.key[:depth] == key[:depth]:

@@ -44,7 +44,7 @@ class Retention(Table):
         return self._length("history")
 
     def bodies_since(self, now: int) -> int:
-        """The earliest publish whose body is still in reach."""
+        """The earliest publish time at which an event's body is still kept."""
         return now - self.bodies_us + 1
 
     def history_since(self, now: int) -> int:

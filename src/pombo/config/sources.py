@@ -79,7 +79,8 @@ def _is_setting(key: Key, text: str) -> bool:
     # POMBO_PORT=tcp://... as soon as a service is named pombo.
     if not text.strip() or (key == ("port",) and text.startswith("tcp://")):
         return False
-    # Other programs use the prefix too, but only a setting, even a misspelt one, is nested.
+    # Other programs use the POMBO_ prefix too, so unknown names are ignored. A name with `__` can
+    # only be meant as a setting, so it is kept, and reported if it is misspelt.
     return len(key) > 1 or key[0] in Settings.__struct_fields__
 
 

@@ -15,8 +15,8 @@ _OTHER_FIELDS_BYTES = 64 * 1024
 
 routes = Routes("Events")
 
-# What other languages' JSON writers put in data, and the parser refuses even to skip.
-# Each has a stand-in of the same length.
+# Some JSON writers produce lone surrogates, NaN or Infinity, which the parser refuses even when it
+# is only skipping a value. Each maps to valid JSON of the same length, so offsets do not move.
 _UNSKIPPABLE = {rb"\ud": rb"\u0", rb"\uD": rb"\u0", b"NaN": b"111", b"Infinity": b"11111111"}
 
 
@@ -42,7 +42,7 @@ def _events_in(body: bytes) -> list[msgspec.Raw]:
 
 
 def _split_batch(body: bytes) -> list[msgspec.Raw]:
-    """Each event's bytes, so that one with a lone surrogate or a NaN can fail alone."""
+    """Split a batch into each event's bytes, so that an event with bad JSON can fail alone."""
     with suppress(Refusal):
         return _events_in(body)
     masked = body

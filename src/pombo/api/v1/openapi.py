@@ -72,7 +72,7 @@ def _tidy(schemas: object) -> Any:
 
 
 def _for_clients(shape: str, schema: Json) -> Json:
-    """Explain a shape's fields, and say them in the way that client generators read rightly."""
+    """Add descriptions to a shape's fields, and rewrite what client generators would misread."""
     for name, field in schema["properties"].items():
         if name not in schema.get("required", ()):
             # Without this, oapi-codegen sends null for an unset field that may be null.

@@ -1,4 +1,4 @@
-"""Routes that let an account into the portal, and put it out again."""
+"""Routes that make portal links and end portal sessions."""
 
 from pombo.api.operation import ACCOUNT, Call, Routes
 from pombo.models import NewPortalLink, PortalLink

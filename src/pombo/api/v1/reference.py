@@ -10,7 +10,7 @@ from pombo.domain.refusal import STATUS
 
 
 def render(document: Json) -> str:
-    from jinja2 import Environment  # Here, so that a node whose pages nobody opens stays small.
+    from jinja2 import Environment  # Imported late, to save memory until a page is opened.
 
     groups: dict[str, list[Json]] = {tag["name"]: [] for tag in document["tags"]}
     for path, methods in document["paths"].items():
