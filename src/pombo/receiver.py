@@ -61,7 +61,8 @@ def verify(body: bytes, headers: Mapping[str, str], secret: str) -> Webhook:
 
 
 def _unwrap(body: Any, event_id: str) -> tuple[str | None, datetime | None, Any]:
-    # Bare data may look like an envelope, but cannot hold an id that was made after it.
+    # Data sent with no envelope may look like one. It cannot hold the event's id, though, because
+    # the id was made after the data was written.
     if isinstance(body, dict) and body.get("id") == event_id:
         for event_type, time, data in _ENVELOPES:
             if body.keys() >= {event_type, time, data}:

@@ -14,7 +14,8 @@ _KEYS = {"data": ("type", "timestamp", "data"), "payload": ("event_type", "occur
 # The hook reads 1e999, which is valid JSON, as infinity instead of refusing it.
 parse = msgspec.json.Decoder(float_hook=float).decode
 
-# Data is checked at this extra depth, so that it is sure to parse again from a deeper stack.
+# Data is checked inside this many extra brackets. The parser's depth limit depends on the call
+# stack, and data that passes here must also parse later, when the stack is deeper.
 _HEADROOM = 50
 
 

@@ -18,7 +18,7 @@ _FORMS = {
 
 
 def new_event_id(now: int, random: Random) -> str:
-    """Starts with the time, so that every table keyed by it is written at its end."""
+    """The id starts with the time, so new rows go at the end of every table that it keys."""
     return f"evt_{now // MILLISECOND:011x}{random.getrandbits(68):017x}"
 
 
@@ -36,7 +36,7 @@ def is_id(kind: str, text: str) -> bool:
 
 
 def checked_id(kind: str, text: str) -> str:
-    """Text that cannot be an id is a 404 before it reaches the database."""
+    """Return the text if it has the form of an id. Otherwise raise a 404, with no query."""
     if not is_id(kind, text):
         raise not_found(kind)
     return text

@@ -32,7 +32,7 @@ class TypePatterns:
 
 
 class Values:
-    """All that one path leads to in an event's data. A list stands for each of its items.
+    """The values found at one path in an event's data. Lists are flattened into their items.
 
     Each part of the data is read once at most, however many filters and paths ask about it.
     """
@@ -64,7 +64,7 @@ class Values:
 
 
 def _merge(objects: list[dict[str, Any]]) -> Mapping[str, Any]:
-    """One object that has, under each key, what any of these has under it."""
+    """Combine objects into one, in which each key has the values that it had in any of them."""
     if len(objects) == 1:
         return objects[0]
     merged = defaultdict(list)
@@ -93,7 +93,7 @@ class Filter:
 
 
 def identity(value: Scalar) -> Hashable:
-    """Equal for scalars that are equal in JSON, where 1 is 1.0 but is not true.
+    """A set key that is equal for scalars that are equal in JSON: 1 equals 1.0, but not true.
 
     Numbers become bytes. Their own hashes are predictable, so data could hold thousands that
     collide, and make filling a set take quadratic time.

@@ -6,7 +6,7 @@ from pombo.models import AttemptError
 
 
 class Outcome(msgspec.Struct, frozen=True, gc=False):
-    """When `error` is set it decides, even if a status was read before things went wrong."""
+    """If `error` is set the attempt failed, even if a status code was read before the error."""
 
     status_code: int | None = None
     error: AttemptError | None = None

@@ -219,7 +219,7 @@ class _Form(NamedTuple):
     show: Callable[[Any], Any] = lambda value: value
 
 
-# By the type of a field in `PolicyFields`. A field of any other type is read and shown as it is.
+# The key is the type of a field in `PolicyFields`. Fields of other types need no conversion.
 _SPECIAL_FORMS: dict[object, _Form] = {
     Duration: _Form(positive_duration, format_duration),
     Duration | None: _Form(_duration_or_never, lambda time: time and format_duration(time)),

@@ -1,9 +1,9 @@
 """What is stored. A record's fields are its table's columns, in order.
 
-Each account has a clock that *ticks*: it gives the time, but never the same microsecond twice.
-An event's or a delivery's `created_at` is a tick, so it is also its place in the account's order,
-its cursor in a list, and its version: a delivery made before `Endpoint.changed_at` belongs to an
-earlier configuration.
+Each account has a clock that gives the time, but never the same microsecond twice. A reading of
+that clock is called a *tick*. An event's or a delivery's `created_at` is a tick, so it is unique
+within the account, and also serves as the sort order and as the cursor in a list. A delivery made
+before `Endpoint.changed_at` belongs to an earlier configuration of its endpoint.
 """
 
 from functools import cached_property
@@ -25,15 +25,15 @@ from pombo.models import (
     Trigger,
 )
 
-# Tests queue in a generation of their own, which no cut ends.
+# Test deliveries have a generation of their own, so that a `Cut` never cancels them.
 TEST_GENERATION = 0
 
-# Why an attempt is made ahead of its delivery's schedule. `catch_up.py` explains both.
+# Why an attempt is made ahead of its delivery's schedule. `rules/catch_up.py` explains both.
 ExtraKind = Literal["probe", "catch_up"]
 
 
 class Lease(Struct, array_like=True, gc=False):
-    """An attempt in flight. Its result counts only while this lease is still there."""
+    """An attempt in flight. Its result is recorded only if the lease is still in its lane."""
 
     number: int
     started_at: int
@@ -46,7 +46,10 @@ class Lease(Struct, array_like=True, gc=False):
 
 
 class Cut(Struct, array_like=True, gc=False):
-    """Ends every pending delivery of a generation at once; the rows are rewritten later."""
+    """Ends all of an endpoint's pending deliveries of one generation, without touching their rows.
+
+    They read as ended from `at` on. Later turns update the rows, a batch at a time.
+    """
 
     generation: int
     at: int
@@ -54,27 +57,31 @@ class Cut(Struct, array_like=True, gc=False):
 
 
 class CatchUp(Struct, omit_defaults=True, gc=False):
-    """How far an endpoint's probes and catch-up have got. A place is a `created_at`."""
+    """The progress of an endpoint's probes and of its catch-up through the queue."""
 
-    probes: int = 0  # In the present run of failures.
+    probes: int = 0  # How many were sent since the endpoint began to fail.
     probe_at: int = 0  # When the next probe is due.
-    probed_until: int = 0  # The place of the last probe.
-    gone_round: bool = False  # The search for the next probe has gone back to the oldest.
-    refusing: bool = False  # The last failure showed that the receiver took nothing.
+    probed_until: int = 0  # The `created_at` of the delivery that was last sent as a probe.
+    gone_round: bool = False  # The search for the next probe has restarted from the oldest.
+    refusing: bool = False  # The last failure showed that the receiver processed nothing.
 
     wanted: bool = False  # A catch-up is to begin at `begins_at`.
     begins_at: int = 0
     began_at: int = 0
-    allowance: int = 0  # The failures that it takes to stop the catch-up. Zero if none is running.
+    allowance: int = 0  # How many more failures will stop the catch-up. Zero if none is running.
     width: int = 0  # How many of its attempts may be in flight.
-    sent_until: int = 0  # The place that it has reached.
+    sent_until: int = 0  # The `created_at` of the last delivery that it sent.
     stopped: bool = False  # Failures stopped the last one before it reached the end.
     resumed: bool = False  # It began in the middle of the queue, where the last one stopped.
     url_changed_at: int = 0
 
 
 class Lane(Struct, omit_defaults=True):
-    """The counters of one endpoint's queue. `due_at` and `expires_at` are lower bounds."""
+    """The counters of one endpoint's queue.
+
+    No pending delivery is due before `due_at`, or expires before `expires_at`. Either may be
+    earlier than the true time, which only costs a needless read of the queue.
+    """
 
     generation: int = 1
     pending: int = 0
@@ -82,16 +89,17 @@ class Lane(Struct, omit_defaults=True):
     expires_at: int = NEVER
     held_until: int = 0
     served_at: int = 0
-    leases: dict[int, Lease] = {}  # By the delivery's `created_at`.
+    leases: dict[int, Lease] = {}  # The key is the delivery's `created_at`.
     cuts: list[Cut] = []
     tests: list[int] = []  # The deadlines of the tests that wait for a slot.
-    failures: int = 0  # In a row.
-    quick: bool | None = None  # Of the last attempt.
+    failures: int = 0  # How many attempts in a row have failed.
+    quick: bool | None = None  # Whether the last attempt ended quickly. None before the first.
     hour: int = 0  # The hour being counted; earlier ones are `Hour` rows.
     succeeded: int = 0
     failed: int = 0
     notice_owed: bool = False
-    # When it began to fail daily, and the day of its last failure, counted from then.
+    # For an endpoint that has failed every day: when that began, and how many days after that
+    # its latest failure was.
     failing_days: tuple[int, int] | None = None
     catch_up: CatchUp | None = None
     # After an edit, the deliveries created after this have yet to be matched against the new
@@ -112,13 +120,13 @@ class Lane(Struct, omit_defaults=True):
 
 
 class Ledger(Struct, omit_defaults=True):
-    """All that an account's turns count, kept as one value on its row: one read, one write."""
+    """An account's counters. They are one JSON column, so a turn reads and writes a single row."""
 
     clock: int = 0
     day: int = 0
-    attempts: int = 0  # On `day`.
+    attempts: int = 0  # How many attempts were started on `day`.
     lanes: dict[str, Lane] = {}
-    recent: dict[str, list[int]] = {}  # When each rate-limited thing stops counting.
+    recent: dict[str, list[int]] = {}  # For each rate-limited action, when its recent uses expire.
 
     @property
     def backlog(self) -> int:
@@ -135,9 +143,9 @@ class Account(Struct):
     policy: str
     envelope: Envelope
     created_at: int
-    revision: int = 0  # Drawn afresh whenever one of its endpoints changes.
-    wake_at: int | None = None  # No later than its next piece of work.
-    due_at: int | None = None  # When its oldest sendable delivery fell, or falls, due.
+    revision: int = 0  # A new random number whenever one of its endpoints changes.
+    wake_at: int | None = None  # When a turn must next look at the account. It may be early.
+    due_at: int | None = None  # The earliest due time of the deliveries that it can send.
     ledger: Ledger = field(default_factory=Ledger)
 
 
@@ -147,7 +155,9 @@ class Credentials(Struct, frozen=True, omit_defaults=True):
     url: str
     secret: str
     headers: dict[str, str] = {}
-    earlier_secrets: list[tuple[str, int]] = []  # Newest first, each with the end of its grace.
+    earlier_secrets: list[
+        tuple[str, int]
+    ] = []  # Newest first, each with the time it stops signing.
     signature: ExtraSignature | None = None
 
     def live_secrets(self, now: int) -> list[str]:
@@ -203,7 +213,7 @@ class Event(Struct, gc=False):
 
 class Delivery(Struct, gc=False):
     event_id: str
-    ordinal: int  # `created_at` less `published_at`: small, and unique within the event.
+    ordinal: int  # `created_at` minus `published_at`. It is small, and unique within the event.
     endpoint_id: str
     event_type: str
     trigger: Trigger
@@ -220,8 +230,8 @@ class Delivery(Struct, gc=False):
     slots_used: int = 0
     interruptions: int = 0
     failed_at: int = 0  # When its latest failed attempt was recorded.
-    not_before: int = 0  # What that attempt's `Retry-After` asked for.
-    extra_sends: int = 0  # Its failed extra attempts that the receiver may have processed.
+    not_before: int = 0  # The time until which that attempt's `Retry-After` asked Pombo to wait.
+    extra_sends: int = 0  # How many failed extra attempts the receiver may have processed.
 
     @property
     def id(self) -> str:
@@ -240,7 +250,8 @@ class Attempt(Struct, gc=False):
     error: AttemptError | None
     excerpt: bytes | None
     cause: str | None = None
-    # Set for an extra attempt. Of a delivery's `not_taken` ones, only the latest is kept.
+    # Set for a probe or a catch-up attempt, to say whether the receiver may have processed it.
+    # Of a delivery's `not_taken` attempts, only the latest is kept.
     extra: Literal["not_taken", "maybe_taken"] | None = None
 
     @property

@@ -1,4 +1,4 @@
-"""The one way Pombo says no: a stable code, and a sentence that names the fix."""
+"""The error for a refused request: a stable code, and a sentence that says how to fix it."""
 
 import re
 from typing import NamedTuple, get_args
@@ -71,7 +71,7 @@ def read_fault(message: str, pattern_fix: str | None = None) -> InputFault:
 
 
 def brief(text: str) -> str:
-    """For quoting input, which can be huge, or hold a NUL, which PostgreSQL cannot store."""
+    """Make input safe to quote: shorten it, and replace NUL and other unprintable characters."""
     shown = "".join(letter if letter.isprintable() else "?" for letter in text[:_MAX_SAID])
     return shown + "…" if len(text) > _MAX_SAID else shown
 
@@ -93,7 +93,7 @@ class Refusal(Exception):
         self.case = case
 
     def copy(self) -> "Refusal":
-        """For raising one that is shared: each raise would add to its traceback."""
+        """Raise a copy of a shared refusal, because each raise adds to an exception's traceback."""
         return Refusal(self.code, self.detail, self.retry_after_s, self.case)
 
     @classmethod

@@ -1,4 +1,4 @@
-"""Endpoint secrets, and the extra signature for a receiver that checks another sender's."""
+"""Endpoint secrets, and extra signatures for receivers that still check another sender's format."""
 
 import base64
 import hmac
@@ -24,7 +24,7 @@ def check_secret(secret: str) -> None:
     """Padding is optional, as it is for the Standard Webhooks library."""
     match = _SECRET.fullmatch(secret)
     digits = len(match["digits"]) if match else 0
-    # Four digits hold three bytes, and a digit left over on its own holds none.
+    # Four base64 digits hold three bytes. A single digit left over is not valid base64.
     if digits % 4 == 1 or not MIN_KEY_BYTES <= digits * 3 // 4 <= MAX_KEY_BYTES:
         raise invalid(
             "secret", f"write whsec_ and the base64 of {MIN_KEY_BYTES} to {MAX_KEY_BYTES} bytes."

@@ -27,7 +27,7 @@ _KEPT_IN_CREDENTIALS = "%!$&'()*+,;=:"
 _KEPT_IN_PATH = _KEPT_IN_CREDENTIALS + "/?@[]{}|^"
 # These are saved as they were typed, but servers such as Tomcat refuse them in a request.
 _ESCAPED_WHEN_SENT = re.compile(r"[{}|^]|%(?![0-9A-Fa-f]{2})")
-# The first of / ? # and \ ends the host. If it is in a password, the user passes for the host.
+# The first / ? # or \ ends the host. If one is in a password, the user name is read as the host.
 _AT_AFTER_HOST = re.compile(r"[^/]*//(?P<authority>[^/?#\\]*)(?P<between>[/?#\\][^@]*)@")
 
 

@@ -19,7 +19,7 @@ _FIXES: dict[Cause, str] = {
 
 
 class Unservable(Refusal):
-    """The account is set aside. Nothing of it is changed until its trouble is mended."""
+    """The account is set aside. Its rows are left unchanged until the cause is fixed."""
 
     def __init__(self, account_id: str, cause: Cause, why: str) -> None:
         detail = f"This account is set aside, because {why}. {_FIXES[cause]}"

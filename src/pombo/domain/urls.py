@@ -8,8 +8,9 @@ from pombo.domain.targets import Target, UnescapedCredentials, parse_target
 
 MAX_URL_CHARS = 4096
 
-# `https://user:123/x@example.com/` is a valid URL, of the host `user` and the port 123. It is told
-# from an honest one by a "host" with no dot, and by an @ that is followed by what looks like one.
+# `https://user:123/x@example.com/` is a valid URL, of the host `user` and the port 123. It was
+# probably meant as a login with the password `123/x`. This pattern finds such URLs by two signs:
+# the host has no dot, and a later @ is followed by something that looks like a host.
 _PASSWORD_AS_PORT = re.compile(
     r"[^/]*+//(?![^/?#]*localhost[:/])(?:[^/?#@:]*+:[^/?#@]*+@[^/?#.\[]*+|[^/?#.:\[]*+:\d*+)"
     r"(?![^@]*[?&][\w-]+=)(?:/[^@#]*+@[\w-]+[.:/]|\?[^@#]*+@)",
@@ -20,7 +21,7 @@ _PASSWORD_AS_PORT = re.compile(
 def normalize_url(text: str, network: Network) -> str:
     """The form to save and compare. The fragment is dropped, as it is never sent."""
     target = judge_url(text, network)
-    # Not in `judge_url`, which the sender uses too, so that a URL once saved goes on working.
+    # This check is not in `judge_url`, because the sender calls that on URLs already saved.
     if _PASSWORD_AS_PORT.match(text):
         raise _invalid(UnescapedCredentials())
     url = target.url(target.credentials)

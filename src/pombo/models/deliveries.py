@@ -7,7 +7,7 @@ from msgspec import Meta, Struct
 
 from pombo.models.common import Input, Time
 
-MAX_REMAINING = 10_000  # Where a recover stops counting, unless it is a dry run.
+MAX_REMAINING = 10_000  # A recover counts `remaining` up to this, unless it is a dry run.
 DeliveryState = Literal["pending", "sending", "delivered", "failed", "cancelled"]
 Trigger = Literal["event", "resend", "test"]
 Reason = Literal[

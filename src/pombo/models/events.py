@@ -50,7 +50,7 @@ class Refused(Struct):
     error: Problem
 
 
-# msgspec has no untagged unions of structs, so this one is spelled out for the document.
+# msgspec has no untagged unions of structs, so this one is written out for the OpenAPI document.
 _EITHER = [{"$ref": f"#/components/schemas/{name}"} for name in ("Published", "Refused")]
 
 
