@@ -1,10 +1,14 @@
-"""How many attempts one process keeps in flight, and for whom it keeps some room."""
+"""How many attempts, and bytes of bodies, one process may have in flight.
+
+A quarter of both is reserved for endpoints that answer quickly. Without that, endpoints that hang
+would come to hold all of it.
+"""
 
 from pombo.domain.records import Lane
 from pombo.domain.times import SECOND
 
 QUICK = 2 * SECOND
-_OPEN_TO_SLOW = 0.75  # The rest is kept for quick endpoints, or hanging ones would take it all.
+_OPEN_TO_SLOW = 0.75  # The share that any endpoint may use, however slowly it answers.
 _BYTES_A_START = 16 * 1024  # Reading and signing this much costs about as much as an attempt.
 NO_RATION = 2**62
 
@@ -15,9 +19,8 @@ class SendCapacity:
         self.max_bytes = max_bytes
         self.attempts = 0
         self.bytes = 0
-        self.ration = (
-            NO_RATION  # How many more attempts this turn may start for the account at hand.
-        )
+        # How many more attempts this turn may start for the account that it is now serving.
+        self.ration = NO_RATION
 
     @property
     def free(self) -> int:
@@ -46,5 +49,5 @@ class SendCapacity:
 
 def _is_quick(lane: Lane, now: int) -> bool:
     if lane.quick is None:
-        return not lane.leases  # A new endpoint gets one attempt to show it.
+        return not lane.leases  # A new endpoint counts as quick for its first attempt only.
     return lane.quick and all(now - lease.started_at < QUICK for lease in lane.leases.values())

@@ -23,7 +23,8 @@ from pombo.domain.times import MINUTE, NEVER
 from pombo.rules.locked_account import LockedAccount
 
 FIRST_ALLOWANCE = 10
-MAX_EXTRA_SENDS = 3  # For one delivery, counting only those that the receiver may have processed.
+# The most extra attempts for one delivery. Only those that the receiver may have processed count.
+MAX_EXTRA_SENDS = 3
 
 _FAILURES_IN_A_RUN = 2
 _MAX_WIDTH = 256
@@ -90,7 +91,7 @@ def _spend_allowance(state: CatchUp, amount: int) -> None:
 
 
 def follow_new_url(locked: LockedAccount, lane: Lane) -> None:
-    """Begin a catch-up at once, and forget what the old URL said."""
+    """Begin a catch-up at once, and forget what was learned from the old URL's answers."""
     lane.catch_up = CatchUp(url_changed_at=locked.tick(), wanted=True)
 
 
@@ -110,7 +111,7 @@ def next_extra_at(locked: LockedAccount, lane: Lane) -> int:
 
 
 def _has_room(state: CatchUp, in_flight: int) -> bool:
-    """Every attempt in flight may fail, so there are never more of them than the allowance."""
+    """Any attempt in flight may fail, so their number must stay within the failures allowed."""
     return in_flight < min(state.width, state.allowance)
 
 
@@ -119,8 +120,8 @@ def begin_if_due(locked: LockedAccount, state: CatchUp) -> None:
         state.allowance, state.width = FIRST_ALLOWANCE, 1
         state.wanted = state.stopped = False
         state.began_at, state.begins_at = locked.tick(), locked.now + _SHORT_WAIT
-        # One that was stopped carries on from there, or else a few old events that always fail
-        # would stop it at the same place every time.
+        # If failures stopped the last catch-up, this one carries on from where it stopped.
+        # Otherwise a few old events that always fail would stop each one at the same place.
         state.resumed = state.sent_until > 0
 
 
@@ -134,7 +135,8 @@ def read_from(locked: LockedAccount, lane: Lane) -> int | None:
 def choose(
     locked: LockedAccount, lane: Lane, page: Sequence[Delivery], page_end: int | None
 ) -> Iterator[tuple[Delivery, ExtraKind]]:
-    """The extra attempts to start. Ask for the next only when it can start at once.
+    """The extra attempts to start. Each counts as started when it is yielded, so take the next
+    one only when it can start at once.
 
     `page` has the waiting deliveries after `read_from`, oldest first. `page_end` is where the next
     page begins, or None if this is the last.
@@ -165,7 +167,7 @@ def _catch_up(
             yield delivery, "catch_up"
     state.sent_until = page_end or 0
     if page_end is None and state.resumed:
-        state.resumed = False  # Now for those before the place where it had stopped.
+        state.resumed = False  # It began in the middle, so it now goes over the older ones.
     elif page_end is None:
         state.allowance = 0
 
@@ -177,13 +179,13 @@ def _probe(
     page: Sequence[Delivery],
     page_end: int | None,
 ) -> Iterator[tuple[Delivery, ExtraKind]]:
-    # A probe that may be processed leaves the delivery's last extra send for the catch-up.
+    # If the receiver may process a probe, the delivery's last extra send is saved for the catch-up.
     most_sends = MAX_EXTRA_SENDS if state.refusing else MAX_EXTRA_SENDS - 1
     delivery = next((each for each in page if _may_send(locked, lane, each, most_sends)), None)
     state.probed_until = delivery.created_at if delivery else page_end or 0
     if delivery is None and (page_end or not state.gone_round):
         state.gone_round |= page_end is None
-        return  # The next turn looks on, until the whole queue has been looked through.
+        return  # The next turn reads the next page, until the whole queue has been searched.
     state.gone_round = False
     state.probes += 1
     state.probe_at = locked.now + (_SHORT_WAIT if state.probes < _FREQUENT_PROBES else _LONG_WAIT)
@@ -193,7 +195,7 @@ def _probe(
 
 def _may_send(locked: LockedAccount, lane: Lane, delivery: Delivery, most_sends: int) -> bool:
     if delivery.state != "pending" or delivery.due_at <= locked.now:
-        return False  # It goes in the ordinary way.
+        return False  # It is no longer waiting, or is due and will be sent as usual.
     return sent_to_old_url(lane, delivery) or (
         delivery.extra_sends < most_sends and delivery.not_before <= locked.now
     )

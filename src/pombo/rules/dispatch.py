@@ -12,11 +12,12 @@ from pombo.rules import catch_up, limits, notices, overdue
 from pombo.rules.capacity import SendCapacity
 from pombo.rules.locked_account import LockedAccount
 
-# With the time a turn may take, this repeats a lost attempt within `timeout` + 10 s.
+# A lease lasts this much longer than its attempt's timeout. Allowing for the time that a turn may
+# take, an attempt that a crashed node lost is repeated within `timeout` + 10 s.
 LEASE_MARGIN = 5 * SECOND
 _MAX_HEAD = 256
 _SPARE_ROWS = 16  # Some rows of a page turn out not to need an extra attempt.
-_SLOW_PATIENCE = SECOND // 2
+_SLOW_PATIENCE = SECOND // 2  # How long an account waits when slow endpoints' share is full.
 
 _BY_AGE = attrgetter("created_at")
 _BY_DUE = attrgetter("due_at", "created_at")
@@ -29,13 +30,13 @@ class Start(Struct, gc=False):
 
 
 class Head(Struct):
-    """The first stored deliveries of a queue: `limit` of them, unless there are no more."""
+    """The front of an endpoint's queue as it is stored: at most `limit` deliveries."""
 
     endpoint: Endpoint
     lane: Lane
     limit: int
     rows: list[Delivery] = []
-    # When an extra attempt is due, also a page of the deliveries created after `page_after`.
+    # When an extra attempt is due, `page` holds the deliveries created after `page_after`.
     page_after: int | None = None
     page: list[Delivery] = []
 
@@ -48,15 +49,15 @@ class Head(Struct):
 
 
 class _Queue(Struct, gc=False):
-    """What one endpoint has to offer to this turn."""
+    """The deliveries of one endpoint that this turn might start."""
 
     endpoint: Endpoint
     lane: Lane
-    line: deque[Delivery]  # Its front, in order.
+    line: deque[Delivery]  # The front of the queue, in the order of sending.
     extras: Iterator[tuple[Delivery, ExtraKind]] | None
 
     def take(self, now: int) -> tuple[Delivery, ExtraKind | None] | None:
-        """What is due goes before any extra attempt, so a catch-up does not delay new events."""
+        """A due delivery goes before any extra attempt, so a catch-up delays no new event."""
         if self.line and self.line[0].due_at <= now:
             return self.line.popleft(), None
         return next(self.extras, None) if self.extras else None
@@ -68,12 +69,12 @@ def heads_to_read(locked: LockedAccount, capacity: SendCapacity) -> list[Head]:
         if lane.catch_up:
             catch_up.begin_if_due(locked, lane.catch_up)
         if lane.pending == len(locked.fresh.get(endpoint_id, ())):
-            continue  # Nothing is stored.
+            continue  # All of its pending deliveries were made in this transaction.
         endpoint = locked.endpoints[endpoint_id]
         page_after = catch_up.read_from(locked, lane) if lane.catch_up else None
         is_due = endpoint.ordered or lane.due_at <= locked.now or page_after is not None
         if is_due and _may_start(locked, endpoint, lane, capacity):
-            # One more than can start, to learn when the queue is next due.
+            # Read one more than can start. That one says when the queue is next due.
             limit = min(limits.free_slots(locked, endpoint, lane), _MAX_HEAD) + 1
             heads.append(Head(endpoint, lane, limit, [], None if endpoint.ordered else page_after))
     return heads
@@ -99,7 +100,10 @@ def start_tests(
 def start_due(
     locked: LockedAccount, heads: Mapping[str, Head], capacity: SendCapacity, starts: list[Start]
 ) -> None:
-    """Fill the account's slots from its endpoints in rotation, the longest unserved first."""
+    """Fill the account's slots from its endpoints in rotation.
+
+    The endpoint that has waited longest since its last attempt goes first.
+    """
     queues: list[_Queue] = []
     for endpoint_id, lane in locked.lanes.items():
         if endpoint_id in heads or endpoint_id in locked.fresh:
@@ -173,7 +177,8 @@ def _may_start(
         return False
     if capacity.admits(lane, locked.now):
         return True
-    if capacity.free:  # Only the slow share is full: step aside for accounts that can use the rest.
+    if capacity.free:
+        # Only the slow endpoints' share is full. Wait, so that accounts with quick ones go first.
         locked.not_before = locked.now + _SLOW_PATIENCE
     return False
 

@@ -104,7 +104,7 @@ def change(locked: LockedAccount, before: Endpoint, after: Endpoint) -> Endpoint
     if after.ordered != before.ordered:
         locked.recheck_queue(lane)
     if after.challenge and not before.challenge:
-        after = replace(after, tested=False)  # A test passed without the challenge proves less.
+        after = replace(after, tested=False)  # An earlier test did not check the challenge.
     if not _reroutes(before, after):
         return locked.put_endpoint(after)
     if _moves(before, after):

@@ -17,7 +17,7 @@ def _share(locked: LockedAccount, endpoint: Endpoint, limit: int) -> int:
 
 
 def max_backlog(locked: LockedAccount, endpoint: Endpoint) -> int:
-    """How long the account's backlog can be made by a delivery to this endpoint."""
+    """The size of the account's backlog at which this endpoint gets no new deliveries."""
     return _share(locked, endpoint, locked.policy.max_backlog)
 
 
@@ -32,7 +32,10 @@ def free_slots(locked: LockedAccount, endpoint: Endpoint, lane: Lane) -> int:
 
 
 def opens_at(locked: LockedAccount, endpoint: Endpoint, lane: Lane) -> int | None:
-    """From when the endpoint may start an attempt; None if it waits for more than time."""
+    """The time from which the endpoint may start an attempt.
+
+    None if something other than time is in the way, such as a pause or a lack of free slots.
+    """
     if endpoint.state != "active" or free_slots(locked, endpoint, lane) <= 0:
         return None
     if lane.matched_until is not None:

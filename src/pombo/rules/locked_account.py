@@ -48,7 +48,7 @@ def apply_cuts(delivery: Delivery, lane: Lane | None) -> Delivery:
 
 
 class Recorded(Struct, gc=False):
-    """A finished attempt, with what those who watch need to know of it."""
+    """A finished attempt, with what metrics, logs and waiting callers need to know about it."""
 
     account_id: str
     origin: str | None
@@ -95,7 +95,7 @@ class LockedAccount:
         self.now = changes.now
         # Deliveries that became pending in this transaction, which no query can see yet.
         self.fresh: dict[str, list[Delivery]] = {}
-        self.not_before = 0  # Set when this node has no room for the account's next attempt.
+        self.not_before = 0  # Set when this node lacks the capacity for the next attempt.
         self.served = False
         self._touched: dict[int, Delivery] = {}
         self._has_healthy: bool | None = None
@@ -126,7 +126,8 @@ class LockedAccount:
         self._revise({key: kept for key, kept in self.endpoints.items() if key != endpoint.id})
 
     def _revise(self, endpoints: dict[str, Endpoint]) -> None:
-        # Random, not counted: a number from a transaction that rolled back is never used again.
+        # The revision is random. A counter would reuse the number of a transaction that rolled
+        # back, and a node may have cached that transaction's endpoints under it.
         self.endpoints, self.account.revision = endpoints, self.random.getrandbits(62)
         self._has_healthy = None
 
@@ -167,7 +168,7 @@ class LockedAccount:
         self.in_flight -= 1
 
     def end(self, delivery: Delivery, reason: Reason | None) -> None:
-        """End a delivery that is out of its queue. No reason means it was delivered."""
+        """End a delivery that has left its queue. If `reason` is None, it was delivered."""
         delivery.state, delivery.reason = ending(reason), reason
         self.touch(delivery)
 
@@ -197,11 +198,11 @@ class LockedAccount:
             lane.expires_at = min(lane.expires_at, delivery.deadline)
 
     def deadline(self, delivery: Delivery) -> int:
-        """The stored deadline, unless retention has been shortened since."""
+        """The stored deadline, or an earlier one if retention has since been shortened."""
         return min(delivery.deadline, delivery.published_at + self.body_life)
 
     def wait(self, rate: str, limit: int) -> int:
-        """How long until `rate` has been used fewer than `limit` times in its period."""
+        """How long until the rate-limited action named `rate` is allowed again. Zero if it is."""
         uses = [until for until in self.ledger.recent.get(rate, ()) if until > self.now]
         return uses[-limit] - self.now if len(uses) >= limit else 0
 
@@ -214,7 +215,7 @@ class LockedAccount:
         recent.setdefault(rate, []).append(self.now + period)
 
     def spend(self, rate: str, per_minute: int) -> None:
-        """Use up one of the account's `rate` for this minute, or refuse."""
+        """Count one use of the action named `rate`, or refuse if this minute's are used up."""
         if wait := self.wait(rate, per_minute):
             seconds = -(-wait // SECOND)
             detail = f"This account is allowed {per_minute} {rate} a minute. Wait {seconds} s."

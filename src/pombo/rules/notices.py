@@ -1,4 +1,4 @@
-"""What the platform is told about its customers' webhooks, and how seldom."""
+"""The notices that tell the platform about its customers' endpoints, and the limits on them."""
 
 from typing import Any, get_args
 
@@ -13,13 +13,13 @@ TYPES = {
     "account.backlog_reached",
     "account.quota_reached",
 }
-# For an endpoint, and for its account, which could otherwise flood with one endpoint after another.
+# The account has a limit too. Otherwise it could send a flood by using one endpoint after another.
 _STATE_NOTICES_AN_HOUR = 10
 _ACCOUNT_STATE_NOTICES_AN_HOUR = 60
 
 
 def state_changed(locked: LockedAccount, endpoint: Endpoint) -> None:
-    """Past an hourly allowance the notice is owed, and later gives the state then."""
+    """Over the hourly limit, the notice is put off. When it is sent, it gives the latest state."""
     lane = locked.lanes[endpoint.id]
     lane.notice_owed = state_notice_wait(locked, endpoint) > 0
     if not lane.notice_owed:
@@ -48,7 +48,8 @@ def backlog_reached(locked: LockedAccount, endpoint: Endpoint) -> None:
 
 
 def quota_reached(locked: LockedAccount, endpoint: Endpoint) -> None:
-    # Failing endpoints run out first, which must not use up the notice for the whole account.
+    # Failing endpoints reach their share of the quota first. They get a notice of their own, so
+    # that the platform is still told when the healthy ones reach the whole quota.
     if _first_in(locked, next_midnight(locked.now) - locked.now, f"quota {endpoint.failing}"):
         _tell(locked, "account.quota_reached", endpoint, limit=locked.policy.daily_attempts)
 

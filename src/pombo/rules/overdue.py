@@ -63,9 +63,9 @@ def _next_upkeep(locked: LockedAccount, endpoint: Endpoint | None, lane: Lane) -
 def _wake_at(locked: LockedAccount, needed_at: int) -> int | None:
     before = locked.account.wake_at
     if before is not None and before > locked.now:
-        # Waking early is harmless, and leaving the column alone spares its index.
+        # Waking early is harmless, and an unchanged column saves a write to its index.
         return min(before, max(needed_at, locked.now))
     if needed_at > locked.now:
         return None if needed_at == NEVER else needed_at
-    # Accounts wait in the order of `wake_at`. One that was just served goes to the back.
+    # Accounts are served in the order of `wake_at`, so one that was just served goes last.
     return locked.now if locked.served or before is None else before

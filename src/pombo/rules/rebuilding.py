@@ -27,10 +27,10 @@ class Evidence(Struct):
 
     endpoint: Endpoint | None  # None if it has been removed.
     queues: dict[int, Queue]  # By generation, without the tests.
-    tests: list[Delivery]  # Those that wait for a slot.
+    tests: list[Delivery]  # The tests that wait for a slot.
     sending: list[Delivery]
     bodies: set[str]  # Which of the events that are being sent still have a body.
-    newest: Delivery | None  # In any state.
+    newest: Delivery | None  # Its latest delivery, in any state.
     log: list[LogEntry]
 
     @property
@@ -85,7 +85,7 @@ def _first_after(tick: int, endings: list[tuple[int, Reason]]) -> Reason | None:
 def _present_generation(
     old: Lane, old_clock: int, found: Evidence, endings: list[tuple[int, Reason]]
 ) -> int:
-    """The highest one on record, or the next if something has ended that one since."""
+    """The highest generation on record, or the next one if that has since been cut."""
     seen = [(generation, queue.newest) for generation, queue in found.queues.items()]
     seen += [(each.generation, each.created_at) for each in (*found.sending, found.newest) if each]
     # A lane that counts deliveries shows that its generation was the present one when it was saved.

@@ -15,7 +15,7 @@ _BACKLOG_RETRY_S = 60
 def check_resend(
     policy: Policy, delivery: Delivery, endpoint: Endpoint | None, body_kept: bool, matches: bool
 ) -> Endpoint:
-    """Refuse a delivery that cannot be resent, however long one waits.
+    """Refuse a delivery that cannot be resent. Limits that pass with time are left to `resend`.
 
     `matches` says whether its event passes the endpoint's present types and filter.
     """

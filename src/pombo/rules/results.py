@@ -16,19 +16,19 @@ _LONGEST_HOLD = 5 * MINUTE
 
 
 def finish(locked: LockedAccount, sent: Delivery, outcome: Outcome) -> None:
-    """Apply the result of the attempt that `sent` was started for, unless it was taken over."""
+    """Apply the result of an attempt at `sent`. It is ignored if the attempt's lease has gone."""
     lane = locked.lanes.get(sent.endpoint_id)
     lease = lane.leases.get(sent.created_at) if lane else None
     if lane is None or lease is None or lease.number != sent.attempt_count + 1:
         return
     locked.release(sent)
-    delivery = copy(sent)  # If this transaction fails, the result is applied afresh.
+    delivery = copy(sent)  # `sent` stays unchanged, to be used again if this transaction fails.
     delivery.attempt_count += 1
     locked.touch(delivery)
 
     endpoint = locked.endpoints.get(delivery.endpoint_id)
     attempt = _record(locked, endpoint, delivery, lease, outcome)
-    if outcome.error != "interrupted":  # That says nothing about the endpoint.
+    if outcome.error != "interrupted":  # An interruption says nothing about the endpoint.
         _count(locked, delivery.endpoint_id, lane, attempt)
 
     if endpoint is None:
@@ -99,7 +99,8 @@ def _after_failure(
     elif not lease.url_changed:
         endpoint = health.note_failure(locked, endpoint, lease, outcome, retry_after)
     action = "retry" if lease.url_changed else _action(locked, outcome)
-    # Edits were dealt with already, so an older generation means it was disabled meanwhile.
+    # `finish` has dealt with edits, so an older generation means that the endpoint was disabled
+    # while this attempt was in flight.
     disabled = delivery.generation != lane.generation
 
     if lease.event_deleted:
@@ -118,7 +119,7 @@ def _after_failure(
     elif disabled:
         locked.end(delivery, "endpoint_disabled")
     elif lease.url_changed:
-        locked.queue(delivery, min(delivery.due_at, locked.now))  # To the new URL, at once.
+        locked.queue(delivery, min(delivery.due_at, locked.now))  # It goes to the new URL at once.
     else:
         _retry(locked, endpoint, delivery, attempt, retry_after)
 
@@ -170,7 +171,8 @@ def _retry(
             locked.random,
         )
     if retry_after and attempt.status_code == 429:
-        # The hold is for the other deliveries, so it must not outlast this one's last chance.
+        # The hold delays all of the endpoint's deliveries. It ends by this one's next attempt, or
+        # it could make this one miss its deadline.
         hold = min(retry_after, attempt.ended_at + _LONGEST_HOLD, plan[0] if plan else retry_after)
         lane.held_until = max(lane.held_until, hold)
     if plan:

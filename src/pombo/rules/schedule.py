@@ -33,9 +33,10 @@ def next_attempt(
     retry_after: int | None,
     random: Random,
 ) -> tuple[int, int] | None:
-    """After a failed attempt: when the next is due, and the slots used by then. None if no more.
+    """When to retry after a failure, and how many of the schedule's slots are used by then.
 
-    A slot that lies past the deadline is due `NEVER`: the delivery waits, and expires.
+    None if the schedule has no slot left. If the next slot lies past the deadline, the time is
+    `NEVER`, so the delivery waits until it expires.
     """
     assert delivery.first_attempt_at is not None
     steps, slot, first = policy.schedule, delivery.slots_used, delivery.first_attempt_at
