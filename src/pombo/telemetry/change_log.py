@@ -1,4 +1,4 @@
-"""The log lines for what a transaction did. No more of a URL than its origin gets this far."""
+"""Logs the failed attempts and endpoint changes of a transaction. URLs appear only as origins."""
 
 import structlog
 
