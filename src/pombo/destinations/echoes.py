@@ -38,7 +38,10 @@ _ORDINARY = re.compile(
 
 
 class Masker:
-    """`keys` are the signing secrets and the extra signature's key. Get one from `masker_for`."""
+    """Hides the credentials of one endpoint. Use `masker_for`, which caches maskers.
+
+    `keys` are the signing secrets and the extra signature's key.
+    """
 
     def __init__(self, url: str, header_values: tuple[str, ...], keys: tuple[str, ...]) -> None:
         target = parse_target(url)
@@ -48,7 +51,7 @@ class Masker:
         certain = _plain_forms([*passwords, target.basic_token().encode()])
         possible = _plain_forms([*logins, *(text.encode() for text in others)])
 
-        # The ordinary words of a password are secret too.
+        # What is certainly secret, such as a password, is hidden even if it is an ordinary word.
         self._certain_runs = array("Q", set(_runs(b"\0".join(certain))))
         self._runs = array("Q", set(_runs(b"\0".join(certain + possible))))
         parts = [part for text in possible for part in _SEPARATOR.split(_NAME.sub(b"", text))]
@@ -61,7 +64,10 @@ class Masker:
         self._short = short[:_MAX_SHORT_CREDENTIALS]
 
     def excerpt(self, body_start: bytes) -> bytes:
-        """Give it more than an excerpt holds, so that it knows a credential that the limit cuts."""
+        """The start of a body, with its credentials hidden.
+
+        Pass more than an excerpt holds, so that a credential cut by the limit is recognised.
+        """
         text, places = plain_form(body_start)
         pieces: list[bytes] = []
         at = 0
@@ -105,7 +111,7 @@ masker_for = lru_cache(maxsize=16_384)(Masker)
 
 
 def _runs(text: bytes) -> "array[int]":
-    """Every 8 bytes in a row, in no order."""
+    """Every run of 8 consecutive bytes in the text, each as a number, in no particular order."""
     runs = array("Q")
     for start in range(min(_RUN, len(text) - _RUN + 1)):
         runs.frombytes(text[start : len(text) - (len(text) - start) % _RUN])

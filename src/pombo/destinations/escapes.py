@@ -1,4 +1,4 @@
-"""Undoes the escaping that a receiver may put round what it quotes, and remembers where it was."""
+"""Undoes the URL, HTML or JSON escaping of text that a receiver quotes in its answer."""
 
 import html
 import re
@@ -21,7 +21,7 @@ _FOLD = bytes.maketrans(b"ABCDEFGHIJKLMNOPQRSTUVWXYZ+", b"abcdefghijklmnopqrstuv
 def plain_form(text: bytes) -> tuple[bytes, Sequence[int]]:
     """A form that is the same however the text was escaped, for comparing and not for showing.
 
-    With it comes, for each of its bytes and for its end, the place in `text` that it came from.
+    Also returns the offset in `text` that each byte of that form came from, and that of its end.
     """
     places: Sequence[int] = range(len(text) + 1)
     for _ in range(_ROUNDS):

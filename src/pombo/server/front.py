@@ -1,4 +1,4 @@
-"""What a node shows the world: the front ends it mounts, and the links in its banner."""
+"""The front ends that a node serves, and the links that it prints when it starts."""
 
 from contextlib import suppress
 
@@ -18,7 +18,7 @@ def create_front(engine: Engine) -> ASGIApp:
 
 
 async def banner_links(engine: Engine, url: str) -> Links:
-    """By label. They are shown on a terminal and never logged, so a link may hold a token."""
+    """Links by label. They are shown on a terminal and never logged, so one may hold a token."""
     if engine.settings.role == "worker":
         return {"Health": f"{url}/readyz"}
     console = "/console/"

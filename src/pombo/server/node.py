@@ -27,7 +27,7 @@ async def running_node(
     settings: Settings,
     listener: socket.socket,
     stop: asyncio.Event,
-    tally_rows: Sequence[Row] = (),
+    counter_rows: Sequence[Row] = (),
     number: int = 0,
 ) -> AsyncIterator[Links]:
     """Entering raises StoreError. Leaving answers requests in progress and lets attempts finish.
@@ -38,8 +38,8 @@ async def running_node(
     async with AsyncExitStack() as stack:
         engine = await stack.enter_async_context(Engine.open(settings))
         engine.on_failure = stop.set
-        if tally_rows:
-            engine.counters.share(tally_rows, number)
+        if counter_rows:
+            engine.counters.share(counter_rows, number)
         engine.own(ChartTotals(engine.store, engine.counters).run())
         # Clients get as many files as attempts do, so neither can leave the other without.
         await stack.enter_async_context(

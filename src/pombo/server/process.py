@@ -32,7 +32,10 @@ def raise_open_file_limit() -> None:
 
 
 def settle_memory() -> None:
-    """What was loaded at start lives for good, and a turn's objects die by reference count."""
+    """Makes garbage collection rare and cheap.
+
+    What was loaded at start is never freed, and reference counting frees the objects of a turn.
+    """
     gc.collect()
     gc.freeze()
     gc.set_threshold(50_000, 20, 100)

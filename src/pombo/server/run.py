@@ -1,4 +1,4 @@
-"""The life of `pombo serve`, from binding the port to the exit."""
+"""Runs `pombo serve`, from binding the port to the exit."""
 
 import os
 import socket
@@ -68,7 +68,7 @@ def _log_start(url: str, settings: Settings) -> None:
 
 @contextmanager
 def advertised(url: str, settings: Settings) -> Iterator[None]:
-    """Leaves the URL where the other commands look for it.
+    """Writes the URL to the file in which the other commands look for it.
 
     That is a convenience, so a node on a read-only or full disk serves without it.
     """

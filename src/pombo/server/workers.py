@@ -1,6 +1,7 @@
 """`--workers N`: several nodes on one socket, each replaced if it dies.
 
-They share only their metrics besides. To the database they are like nodes on separate machines.
+Apart from the socket they share only their metrics. To the database they are like nodes on
+separate machines.
 """
 
 import asyncio
@@ -40,22 +41,22 @@ async def running_workers(
     """Enters once every worker serves, or raises the StoreError of one that could not."""
     rows: list[Any] = [multiprocessing.RawArray("d", ROW_LENGTH) for _ in range(settings.workers)]
     workers = [
-        _Worker(partial(running_node, settings, listener, tally_rows=rows, number=number))
+        _Worker(partial(running_node, settings, listener, counter_rows=rows, number=number))
         for number in range(settings.workers)
     ]
-    keepers: list[asyncio.Task[None]] = []
+    restarters: list[asyncio.Task[None]] = []
     try:
         for worker in workers:
             worker.spawn()
         links = [await worker.ready() for worker in workers]
-        keepers = [asyncio.create_task(worker.keep_alive(stop)) for worker in workers]
-        for keeper in keepers:
-            keeper.add_done_callback(lambda _: stop.set())
+        restarters = [asyncio.create_task(worker.keep_alive(stop)) for worker in workers]
+        for restarter in restarters:
+            restarter.add_done_callback(lambda _: stop.set())
         yield links[0]
     finally:
-        for keeper in keepers:
-            keeper.cancel()
-        endings = await asyncio.gather(*keepers, return_exceptions=True)
+        for restarter in restarters:
+            restarter.cancel()
+        endings = await asyncio.gather(*restarters, return_exceptions=True)
         listener.close()
         await asyncio.gather(*(worker.end() for worker in workers))
     for ending in endings:

@@ -59,7 +59,7 @@ class Sender:
             else:
                 response.fail("connection_error", system_cause(error))
         except Exception as error:
-            # The type alone, because the text may quote the URL or a header.
+            # Only the type is logged, because the error's text may quote the URL or a header.
             log.error("attempt_crashed", event_id=request.event_id, cause=type(error).__name__)
             response.fail("connection_error", "internal_error")
         finally:
@@ -67,7 +67,7 @@ class Sender:
         return _outcome(request, challenge, response, progress.sent, time.monotonic() - started)
 
     async def close(self) -> None:
-        """Attempts under way are their caller's to finish or cancel."""
+        """Closes the idle connections. The caller must finish or cancel attempts under way."""
         self._pool.close()
         if self._dns:
             await self._dns.close()
@@ -82,7 +82,8 @@ class Sender:
             try:
                 return await exchange(connection)
             except Failure:
-                # The server may have closed it just as it was reused: repeat, once.
+                # The server may have closed the idle connection just as it was reused. If it
+                # sent nothing, the request is repeated once, on a new connection.
                 if response.wire_bytes or connection.renegotiated:
                     raise
         _check_lease(request)

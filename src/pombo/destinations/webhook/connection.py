@@ -15,7 +15,7 @@ from pombo.destinations.webhook.failure import Failure, system_cause, tls_cause
 from pombo.destinations.webhook.response import Response
 from pombo.models import AttemptError
 
-# The size of a TLS record. OpenSSL's memory buffers never shrink, so they get no more at once.
+# The size of a TLS record. OpenSSL's memory buffers never shrink, so they are fed in such pieces.
 _PIECE_BYTES = 16 * 1024
 # A TLS server's first record is an alert or a handshake message (RFC 8446, section 5.1).
 _FIRST_RECORD_TYPES = (21, 22)
@@ -35,7 +35,7 @@ class Connection(asyncio.Protocol):
         self._blocked = False
         self._greeted = False  # The server has sent its first byte of TLS.
         self._idle = False
-        self._replies = 0  # To handshake messages that came after the first handshake.
+        self._replies = 0  # Our replies to handshake messages that came after the first handshake.
         self._failure: tuple[AttemptError, str] | None = None
         self._response: Response | None = None
         self._waiter: asyncio.Future[None] | None = None
@@ -91,7 +91,7 @@ class Connection(asyncio.Protocol):
         return not self._transport.is_closing() and not poll.poll(0)
 
     def close(self) -> None:
-        """At once: the end of TLS is announced, but no reply to that is waited for."""
+        """Closes at once. It announces the end of TLS, but does not wait for the reply."""
         if not self.closed:
             self.closed = True
             if self._tls:
@@ -106,7 +106,7 @@ class Connection(asyncio.Protocol):
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self._transport = cast(asyncio.Transport, transport)
         self._fileno: int = transport.get_extra_info("socket").fileno()
-        # With no allowance, `_blocked` means exactly that some bytes have not left yet.
+        # With a limit of zero, `_blocked` is true exactly while some bytes have not left yet.
         self._transport.set_write_buffer_limits(0)
 
     def connection_lost(self, exc: Exception | None) -> None:

@@ -70,7 +70,7 @@ class Dialler:
         # What goes wrong between here and the proxy must not be blamed on the endpoint.
         with suppress(Failure, OSError):
             proxy_addresses = await self._look_up(proxy)
-            # One at a time and IPv4 first, since nothing says which family the proxy can reach.
+            # Addresses are tried in turn, IPv4 first, since the proxy may not be able to use IPv6.
             for address in sorted(_shortlist(addresses), key=lambda address: address.version):
                 connection = await _connect(proxy_addresses, proxy.port)
                 response = Response(0, head_only=True)

@@ -1,4 +1,4 @@
-"""How a step of an attempt gives up, and which cause a system's or library's error stands for.
+"""The exception that ends an attempt, and the cause to report for each socket or TLS error.
 
 The text of an operating system's error can name an address, so it never becomes part of a cause.
 """
@@ -17,7 +17,7 @@ _SYSTEM_CAUSES = {
     "connection_reset": {errno.ECONNRESET, errno.EPIPE},
     "unreachable": {errno.ENETUNREACH, errno.EHOSTUNREACH, errno.EAFNOSUPPORT, errno.ETIMEDOUT},
 }
-# By the number of the X509_V_ERR_ constant in OpenSSL's x509_vfy.h.
+# The keys are the numbers of the X509_V_ERR_ constants in OpenSSL's x509_vfy.h.
 _CERTIFICATE_CAUSES = {
     2: "certificate_unknown_issuer",
     9: "certificate_not_yet_valid",

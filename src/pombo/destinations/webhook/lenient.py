@@ -26,7 +26,7 @@ class Unreadable(Exception):
 
 
 class Listener(Protocol):
-    """Told of each part of the response. It stops the parser by raising."""
+    """Is called with each part of the response. It can stop the parser by raising."""
 
     def on_message_begin(self) -> None: ...
 
@@ -72,7 +72,7 @@ class LenientParser:
             if b"chunked" in codings:
                 yield from self._read_chunks()
             elif length:
-                # Beside a coding such as `identity`, curl does not hold a server to its length.
+                # With a Transfer-Encoding such as `identity`, curl accepts a body that ends early.
                 yield from self._read_body(int(length[1]), or_close=bool(codings))
             else:
                 yield from self._read_until_closed()

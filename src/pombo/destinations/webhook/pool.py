@@ -5,7 +5,7 @@ from collections import OrderedDict
 
 from pombo.destinations.webhook.connection import Connection
 
-# Under the 60 s after which many load balancers drop a connection, some without a word.
+# Less than the 60 s after which many load balancers drop an idle connection, some silently.
 IDLE_S = 30.0
 
 
@@ -14,13 +14,13 @@ class Pool:
         self._loop = asyncio.get_running_loop()
         self._max_idle = max_idle
         self._idle_s = idle_s
-        # Both in order of last use: each one's origin and expiry, and each origin's connections.
+        # Each connection's origin and expiry, and each origin's connections, in order of last use.
         self._idle: OrderedDict[Connection, tuple[str, float]] = OrderedDict()
         self._by_origin: dict[str, dict[Connection, None]] = {}
         self._timer: asyncio.TimerHandle | None = None
 
     def take(self, origin: str) -> Connection | None:
-        """The most recently used, so that those a burst left behind can expire."""
+        """Takes the most recently used connection, so that spare ones from a burst can expire."""
         while connections := self._by_origin.get(origin):
             connection = next(reversed(connections))
             self._forget(connection)

@@ -10,7 +10,7 @@ from pombo.models import MASK
 
 _MAX_LOCATION_BYTES = 1024
 _MAX_SEGMENTS = 12
-# Such as `login`, `sign-in`, `Login.aspx` or `v2`. Anything else may be a token that is new to us.
+# A path segment such as `login`, `sign-in`, `Login.aspx` or `v2`. Any other may be a secret token.
 _READABLE_SEGMENT = re.compile(r"(?=.{0,20}$)(?:[A-Z]?[a-z]{2,}+|[._-])*+|v[0-9]")
 
 

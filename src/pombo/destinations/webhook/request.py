@@ -70,7 +70,11 @@ def answers_challenge(secrets: list[str], challenge: str, answer: str) -> bool:
 
 
 def _optional_lines(request: Request, target: Target, challenge: str | None) -> str:
-    """Of two with one name the later is sent: ours, the URL's, the custom one, the signature."""
+    """The headers that an endpoint can change.
+
+    Where two share a name, the later in this order wins: Pombo's default, the URL's login, the
+    endpoint's custom header, the extra signature.
+    """
     lines = {"user-agent": _USER_AGENT, "accept": _ACCEPT}
     headers = [("Authorization", f"Basic {target.basic_token()}")] if target.credentials else []
     headers += request.headers.items()

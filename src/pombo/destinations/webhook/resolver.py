@@ -1,4 +1,4 @@
-"""Name lookups on c-ares. The system's resolver needs a thread each, and those can run out."""
+"""Looks names up with c-ares. The system's resolver needs a thread for each lookup under way."""
 
 import socket
 from collections.abc import Awaitable, Callable

@@ -1,7 +1,7 @@
 """Reads one HTTP response from the bytes it is fed, keeping a bounded part of it. No I/O.
 
-To refuse a 2xx is to send its event again, so this reads all that curl reads. httptools reads an
-ordinary response. If it refuses one, or the framing is doubtful, `LenientParser` reads it again
+If a 2xx cannot be read its event is sent again, so this accepts all that curl does. httptools reads
+an ordinary response. If it refuses one, or the framing is doubtful, `LenientParser` reads it again
 from the start. Only httptools can say that a connection is fit to be used again.
 """
 
@@ -15,7 +15,7 @@ from pombo.models import AttemptError
 # An excerpt is 1 KiB. The rest shows whether the excerpt ends in the middle of a credential.
 KEPT_BYTES = 1024 + 256
 MAX_HEAD_BYTES = 300 * 1024  # As in curl.
-_MAX_RESPONSES = 100  # The interim ones and the final one.
+_MAX_RESPONSES = 100  # Counts the interim (1xx) responses and the final one.
 # Sent in chunks of one byte, each byte of a body takes six on the wire.
 _WIRE_BYTES_PER_BODY_BYTE = 6
 _FEED_BYTES = 16 * 1024
@@ -26,7 +26,7 @@ class _Stop(Exception):
 
 
 class Response:
-    """Once `done`, nothing changes it. The `on_` methods are the parsers' callbacks.
+    """A response being read. Once `done`, nothing changes it. Parsers call the `on_` methods.
 
     With `status_decides`, a 2xx stands even if the rest of the response never comes. With
     `head_only`, as for a proxy's answer to CONNECT, what follows the head is not read.

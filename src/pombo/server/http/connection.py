@@ -21,17 +21,17 @@ class Connection(asyncio.Protocol):
 
     def __init__(self, server: "Server", peer: tuple[str, int], address: tuple[str, int]) -> None:
         self.server, self.peer, self.address = server, peer, address
-        self.backed_up = False  # The client has much of an answer still to read.
+        self.backed_up = False  # The write buffer is full, because the client reads slowly.
         self._input = b""  # Received, and not yet given to a request.
         self._exchange: Exchange | None = None
-        self._body: SizedBody | ChunkedBody = SizedBody(0)  # The latest request's.
+        self._body: SizedBody | ChunkedBody = SizedBody(0)  # The body of the latest request.
         self._reading = True
         self._closing = False  # No more requests will be served.
         self._idle = False  # A request has been answered, and no other has begun.
         self._head_checked = False
-        self._waited_s = 0.0  # For the client, since it last made progress.
+        self._waited_s = 0.0  # Time spent waiting for the client since it last made progress.
         self._progress_bytes = 0
-        self._unsent_bytes = 0  # At the last tick.
+        self._unsent_bytes = 0  # The size of the write buffer at the last tick.
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self.transport = cast(asyncio.Transport, transport)
@@ -171,7 +171,7 @@ class Connection(asyncio.Protocol):
         if unsent != self._unsent_bytes:
             self._unsent_bytes, self._waited_s = unsent, 0
         if self._exchange and not (unsent or self._exchange.awaiting_body):
-            return  # It is the client that waits.
+            return  # The client is waiting for the app, so this time is not held against it.
         self._waited_s += elapsed_s
         idle = self._idle and self._body.complete and not unsent
         patience_s = limits.IDLE_S if idle else limits.PATIENCE_S

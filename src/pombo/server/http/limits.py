@@ -4,12 +4,13 @@ MAX_URL_BYTES = 8 * 1024
 MAX_HEAD_BYTES = 64 * 1024
 MAX_HEADERS = 100
 
-# The time for a request's head, for each PROGRESS_BYTES of its body, and for reading an answer on.
+# How long a client may take to send a request's head, to send each PROGRESS_BYTES of its body,
+# or to read more of an answer.
 PATIENCE_S = 10
 PROGRESS_BYTES = 16 * 1024
 # Longer than the 60 s for which load balancers keep a connection, so that they close it first.
 IDLE_S = 75
-# Takes the place of both times while the server has all the connections that it may have.
+# Replaces both of those times while the server is at its limit of connections.
 PATIENCE_WHEN_FULL_S = 1
 
 # Reading pauses while the app has this much of a body left to take.

@@ -15,7 +15,8 @@ from pombo.server.http.connection import Connection
 TICK_S = 0.5
 # Enough for an endpoint test that began just before the stop, at the built-in timeout of 10 s.
 _DRAIN_S = 15
-# Longer than a full server's patience, so that connections that do nothing are closed first.
+# A server that has been full for this long closes each connection after its next answer. It is
+# longer than PATIENCE_WHEN_FULL_S, so that connections that do nothing are closed first.
 _SHED_AFTER_S = 2
 
 log = structlog.get_logger()
@@ -48,7 +49,7 @@ async def serving(
 class Server:
     """Serves from its creation until `stop`. Its only sense of time is the calls of `tick`.
 
-    That spares each request a timer, and a process that was held up does not blame its clients.
+    So no request needs a timer, and a pause of this process does not time its clients out.
     """
 
     def __init__(self, app: ASGIApp, listener: socket.socket, max_connections: int) -> None:
