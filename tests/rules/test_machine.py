@@ -191,7 +191,7 @@ class Histories(RuleBasedStateMachine):
         for target in pick(self.targets.values(), number):
             before = target.shown
             change = {"url": next(self.urls)} if move else {"event_types": types}
-            after = await self.world.edit(before, **change)
+            target.shown = after = await self.world.edit(before, **change)
             self.owners[after["url"]] = self.owners[before["url"]]
             if before["account"] == "standard":
                 wanted = after["event_types"] or "ab"

@@ -126,8 +126,13 @@ async def test_a_failing_receiver_is_retried_and_causes_no_notice(world, endpoin
     world.sender.always(410, PLATFORM)
     await world.act(endpoint, "pause")
     await world.advance(4 * DAY)
-    assert len(heard(world)) == 9
-    assert len(await world.pages(f"/v1/accounts/{NOTICES_ACCOUNT}/events")) == 1
+    [event] = await world.pages(f"/v1/accounts/{NOTICES_ACCOUNT}/events")
+    [delivery] = (await world.get(f"/v1/accounts/{NOTICES_ACCOUNT}/events/{event['id']}"))[
+        "deliveries"
+    ]
+    attempts = (await world.delivery(delivery, NOTICES_ACCOUNT))["attempts"]
+    assert len(attempts) == len(heard(world))
+    assert sum(not attempt["extra"] for attempt in attempts) == 9  # The others are probes.
 
 
 async def test_the_catalogue_does_not_refuse_a_notice(world, endpoint):

@@ -30,7 +30,7 @@ def fails(service, trigger):
     "task",
     [
         TURN_LOOP,
-        "pombo.engine.cache.Mirror.follow",
+        "pombo.engine.cache.KeyAndSchemaCache.follow",
         "pombo.engine.retention.run",
         "pombo.telemetry.chart_totals.ChartTotals.run",
     ],

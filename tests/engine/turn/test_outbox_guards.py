@@ -9,6 +9,7 @@ import pytest
 from msgspec import Raw
 
 from pombo.engine.turn import intake
+from pombo.engine.turn.budget import Budget
 from pombo.models import NOTICES_ACCOUNT, NewEvent
 from pombo.rules import notices
 from pombo.store import migrate
@@ -18,18 +19,25 @@ from tests.support.world import World
 
 @postgres_only
 @pytest.mark.parametrize("same_data", [True, False])
+@pytest.mark.parametrize("outbox_first", [True, False])
 async def test_one_key_in_a_request_and_a_row_of_one_turn_makes_one_event(
-    world, connect, same_data
+    world, connect, monkeypatch, same_data, outbox_first
 ):
     engine = world.engine
+    monkeypatch.setattr(engine.loop.pace, "budget", lambda: Budget(outbox_first=outbox_first))
     await insert(await connect(), 1 if same_data else 2, idempotency_key="k")
     new = NewEvent("order.paid", Raw(b"1"), idempotency_key="k")
     answer = engine.inbox.publish(intake.check(engine.context, "acme", new))
     await engine.loop.step(scan_due=True)
     assert await world.count("outbox") == 0  # A turn that failed would have left the row.
-    assert await bodies(world) == ["1"] and answer.result().is_new
+    assert await bodies(world) == ["2" if outbox_first and not same_data else "1"]
     codes = [reject["code"] for reject in await world.pages(REJECTS)]
-    assert codes == ([] if same_data else ["idempotency_conflict"])
+    if same_data:
+        assert (answer.result().is_new, codes) == (not outbox_first, [])
+    elif outbox_first:
+        assert (answer.result().code, codes) == ("idempotency_conflict", [])
+    else:
+        assert (answer.result().is_new, codes) == (True, ["idempotency_conflict"])
 
 
 @postgres_only

@@ -30,8 +30,9 @@ async def drain_once(world, max_rows=TURN_EVENTS, max_bytes=TURN_BYTES):
     async with world.engine.context.open() as unit:
         [(before,)] = await unit.tx.fetch(_READ_SO_FAR)
         wanted = await (drain := Drain()).claim(unit, max_rows, max_bytes)
-        await unit.load_accounts(await accounts.lock_free(unit.tx, list(wanted)))
-        await drain.publish(unit, but_not=wanted - unit.locked_accounts.keys())
+        rows = await accounts.lock_free(unit.tx, list(wanted))
+        await unit.load_accounts(await accounts.read_locked(unit.tx, rows))
+        await drain.publish(unit, wanted - unit.locked_accounts.keys(), admits=lambda *_: True)
         [(after,)] = await unit.tx.fetch(_READ_SO_FAR)
     return after - before
 
