@@ -16,7 +16,7 @@ from pombo.store import accounts, endpoints, notices, outbox
 async def put_account(
     engine: Engine, account_id: str, change: models.AccountChange
 ) -> tuple[models.Account, bool]:
-    """The account, and whether it is new."""
+    """Create or update an account. Return it, and whether it is new."""
     settings = engine.settings
     if not is_id("account", account_id):
         raise invalid("account", "an id is 1 to 200 letters, digits and ._-:@+|.")
@@ -34,7 +34,8 @@ async def put_account(
         for name, value in msgspec.to_builtins(change).items():
             setattr(account, name, value)
         await accounts.save_settings(unit.tx, account)
-        await unit.load_accounts(locked)  # Closing its book applies the new limits to what waits.
+        # When the unit of work ends, it applies the new policy to the loaded account's queues.
+        await unit.load_accounts(locked)
     engine.loop.note(unit)
     return views.account(account, unit.tx.now), is_new
 
@@ -51,7 +52,7 @@ async def list_accounts(engine: Engine, paging: Paging) -> models.Page[models.Ac
 
 
 async def delete_account(engine: Engine, account_id: str) -> None:
-    """Nothing can reach the account after this. Retention deletes its rows."""
+    """Make the account unreachable at once. Retention deletes its rows later."""
     async with engine.store.write() as tx:
         locked = await accounts.lock(tx, account_id) if is_id("account", account_id) else []
         if not locked:

@@ -22,8 +22,8 @@ _SEARCHED = 5000
 
 
 class Overview(Struct):
-    starts: list[datetime]  # Of each step.
-    series: dict[str, list[int]]  # By the names in `totals`; one amount for each step.
+    starts: list[datetime]  # When each step of the charts begins.
+    series: dict[str, list[int]]  # By the names in `chart_totals`; one amount for each step.
     failures: list[tuple[str, int]]  # Failed deliveries by reason, the commonest first.
     backlog: int
     overdue_s: int

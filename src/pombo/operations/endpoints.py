@@ -111,7 +111,7 @@ async def change_endpoint(
 async def count_cancelled_by(
     engine: Engine, account_id: str, endpoint_id: str, change: models.EndpointChange
 ) -> int | None:
-    """How many pending deliveries a change would cancel; None for one that costs nothing."""
+    """How many pending deliveries a change would cancel, or None if it needs no warning."""
     async with engine.reading(account_id) as (tx, account):
         before = await read_endpoint(engine, tx, account, endpoint_id)
     after, lane = _edited(engine, before, change), account.ledger.lanes[endpoint_id]

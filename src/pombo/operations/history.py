@@ -1,6 +1,6 @@
 """Operations that read what happened, and the one that erases an event.
 
-Data past its time is out of reach here, whether or not retention has deleted it yet.
+Data older than its retention period is hidden here, even if it has not been deleted yet.
 """
 
 from typing import get_args
@@ -27,7 +27,7 @@ class DeliveryQuery(TimedPaging):
 
 
 class AttemptQuery(Paging):
-    """Reaches one minute back at most."""
+    """Only the attempts of the last minute can be listed."""
 
     since: models.Time | None = None
     account: models.AccountId | None = None
@@ -66,7 +66,11 @@ def _as_it_stands(account: Account, delivery: Delivery) -> Delivery:
 
 
 def spans_in(state: models.DeliveryState, lane: Lane | None, since: int, until: int) -> list[Span]:
-    """Where to find the deliveries in a state, given that cuts end rows stored as pending."""
+    """The ranges of rows that hold an endpoint's deliveries in this state.
+
+    A cut ends deliveries before their rows are rewritten. Until then, a row that is stored as
+    pending and is older than the cut counts as failed or cancelled.
+    """
     spans: list[Span] = []
     start = since
     for cut in lane.cuts if lane else ():

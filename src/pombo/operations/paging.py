@@ -19,7 +19,7 @@ class Paging(Input):
     cursor: str | None = None
 
     def place(self, parts: int) -> list[int]:
-        """Where the last page ended."""
+        """The numbers in the cursor, which say where the previous page ended."""
         if self.cursor is None:
             return [NEVER] * parts
         if not re.fullmatch("-".join(["[0-9a-f]{1,15}"] * parts), self.cursor):
@@ -32,7 +32,7 @@ class Paging(Input):
     def page(
         self, rows: Sequence[R], place: Callable[[R], Sequence[int]], view: Callable[[R], T]
     ) -> Page[T]:
-        """From up to `limit` + 1 rows: the extra one shows that there is a next page."""
+        """Make a page from up to `limit` + 1 rows. An extra row means that there are more."""
         shown = rows[: self.limit]
         more = len(rows) > self.limit
         cursor = "-".join(f"{part:x}" for part in place(shown[-1])) if more else None
@@ -40,7 +40,7 @@ class Paging(Input):
 
 
 class TimedPaging(Paging):
-    """From `since`, and before `until`."""
+    """Lists what happened at or after `since`, and before `until`."""
 
     since: Time | None = None
     until: Time | None = None

@@ -29,7 +29,7 @@ class Activity(Struct):
 async def list_activity(
     engine: Engine, account_id: str, environment: str | None, whole_url: bool
 ) -> list[Activity]:
-    """Oldest first. No environment means all of them."""
+    """The endpoints of one environment, or of all if it is None, oldest first."""
     async with engine.reading(account_id) as (tx, account):
         [owned] = await engine.endpoints.load(tx, [account])
         shown = [each for each in owned.values() if environment in (None, each.environment)]
@@ -52,7 +52,7 @@ async def list_activity(
 
 
 async def list_changes(engine: Engine, account_id: str, endpoint_id: str) -> list[LogEntry]:
-    """The latest, newest first."""
+    """The latest changes to an endpoint, newest first."""
     async with engine.reading(account_id) as (tx, account):
         if not await endpoints.environment_and_origin(tx, account.key, endpoint_id):
             raise not_found("endpoint")
@@ -63,9 +63,10 @@ async def list_changes(engine: Engine, account_id: str, endpoint_id: str) -> lis
 async def locate(
     engine: Engine, account_id: str, environment: str | None, kind: str, its_id: str
 ) -> tuple[str, str]:
-    """The environment and origin of an `endpoint`, removed or not, or of a `delivery`'s.
+    """The environment and origin of an endpoint, even if it has been removed.
 
-    One outside the given environment is not found, like one of another account.
+    `kind` says whether `its_id` names the `endpoint` itself or a `delivery` to it. An endpoint
+    outside the given environment is refused as not found, like one of another account.
     """
     async with engine.reading(account_id) as (tx, account):
         if kind == "delivery":
@@ -79,6 +80,6 @@ async def locate(
 
 
 async def now(engine: Engine) -> datetime:
-    """By the clock that all nodes share."""
+    """The time by the database's clock, which all nodes share."""
     async with engine.store.read() as tx:
         return to_datetime(tx.now)

@@ -22,7 +22,7 @@ from pombo.rules.publishing import Publication
 from pombo.store import deliveries
 
 _MANY_DELIVERIES = 8
-_BYTES_AT_A_STRETCH = 2 * 1024 * 1024  # Of a batch, parsed before other work gets to run.
+_BYTES_AT_A_STRETCH = 2 * 1024 * 1024  # Other tasks get to run after this much of a batch.
 _FIRST_POLL_S = 0.005
 _LAST_POLL_S = 0.1
 
@@ -46,9 +46,9 @@ async def publish(
 async def publish_batch(
     engine: Engine, batch: Sequence[models.BatchEvent | Refusal]
 ) -> list[models.Published | Refusal]:
-    """Each event stands or falls alone. One that could not be read comes as its refusal."""
+    """Accept or refuse each event by itself. One that could not be parsed comes as a refusal."""
     engine.inbox.admit(None)
-    # Each is dropped once it has been answered, because its deliveries can be many.
+    # An entry leaves the queue once it is answered, which frees its list of deliveries.
     queued = deque(
         each if isinstance(each, Refusal) else (each.account_id, engine.inbox.publish(each))
         for each in await _check_batch(engine, batch)
@@ -72,7 +72,7 @@ async def publish_batch(
 
 
 def _encoded(deliveries: list[models.Delivery]) -> list[models.Delivery]:
-    """Stand-in JSON for a long list, which the encoder of the whole answer only has to copy.
+    """Encode a long list now, so that the encoder of the whole answer only has to copy it.
 
     A batch can make a million deliveries. Encoding them all at its end would stall the event loop.
     """
@@ -137,7 +137,7 @@ async def send_test(
 
 
 async def _expire(engine: Engine, account_id: str, test: Delivery) -> None:
-    """A turn would do this, unless every worker is full or down."""
+    """End a test that is past its deadline. No turn does so if all workers are full or down."""
     async with engine.locked(account_id) as (tx, locked):
         stored = await deliveries.get(tx, test.event_id, test.ordinal)
         if stored and stored.state == "pending":

@@ -29,7 +29,7 @@ async def resend(engine: Engine, account_id: str, delivery_id: str) -> models.De
 
 
 async def why_not_resend(engine: Engine, account_id: str, delivery_id: str) -> Refusal | None:
-    """The 409 that a resend would get."""
+    """The 409 that a resend would be refused with, or None if it would be accepted."""
     try:
         async with engine.reading(account_id) as (tx, account):
             await _check_resend(engine, tx, account, delivery_id)
@@ -118,8 +118,8 @@ async def _next_page(
 ) -> tuple[list[deliveries.Latest], int]:
     """The oldest events of all the spans together, and the time at which the next page starts."""
     by_event: dict[str, deliveries.Latest] = {}
-    # Rows that a cut has ended are being rewritten from pending to their last state. With the
-    # pending ones read first, such a row can be seen twice, but cannot be missed.
+    # Turns are rewriting the rows that a cut has ended from pending to their final state. Reading
+    # the pending rows first means that such a row can be seen twice, but cannot be missed.
     for span in sorted(spans, key=lambda span: span[0] != "pending"):
         rows = await deliveries.latest_by_first(tx, endpoint.id, span, (since, until), _SCAN)
         by_event |= {row.event_id: row for row in rows}

@@ -39,19 +39,19 @@ async def create_portal_link(
 
 
 async def create_console_link(engine: Engine) -> str:
-    """Its path."""
+    """Make a link that signs in to the console, and return its path."""
     async with engine.store.write() as tx:
         return f"/console/link/{await _issue(engine, tx, 'console', 'link', Grant())}"
 
 
 async def read_link(engine: Engine, realm: Realm, token: str) -> Grant:
-    """Leaves the link as it is."""
+    """What a link would allow. Reading it does not use it up."""
     async with engine.store.read() as tx:
         return (await _read(engine, tx, realm, "link", token)).grant
 
 
 async def use_link(engine: Engine, realm: Realm, token: str) -> str:
-    """The token of a new session."""
+    """Use up a link, and return the token of the session that replaces it."""
     grant = await read_link(engine, realm, token)
     async with engine.store.write() as tx:
         if grant.account is not None:
@@ -64,7 +64,7 @@ async def use_link(engine: Engine, realm: Realm, token: str) -> str:
 
 
 async def sign_in(engine: Engine, admin_key: str) -> str:
-    """The token of a new console session."""
+    """Check the admin key, and return the token of a new console session."""
     if not hmac.compare_digest(admin_key.encode(), _admin_key(engine)):
         raise Refusal("unauthorized", "That is not the admin key.")
     async with engine.store.write() as tx:
@@ -105,7 +105,7 @@ async def _read(engine: Engine, tx: Transaction, realm: Realm, kind: _Kind, toke
 
 
 def _digest(engine: Engine, realm: Realm, kind: _Kind, token: str) -> str:
-    """The console's depend on the admin key, so a new key ends its links and sessions."""
+    """The console's digests are keyed by the admin key, so changing that key ends them all."""
     key = _admin_key(engine) if realm == "console" else b""
     return hmac.new(key, f"{realm} {kind} {token}".encode(), "sha256").hexdigest()
 

@@ -11,7 +11,7 @@ from pombo.store.columns import columns
 from pombo.store.driver import Row, Transaction
 
 _SELECT = f"SELECT {columns(Account)}, backlog FROM accounts"
-# A large ledger is left out, because the turn that locks its account may have no time for it.
+# A large ledger is not fetched with the lock, because the turn may have no budget left to read it.
 _SELECT_FOR_TURN = f"""SELECT {columns(Account).removesuffix(", ledger")},
     CASE WHEN octet_length(ledger) <= 8192 THEN ledger END, backlog, octet_length(ledger)
     FROM accounts"""
@@ -80,7 +80,7 @@ async def existing(tx: Transaction, account_ids: list[str]) -> set[str]:
 
 
 async def lock(tx: Transaction, account_id: str) -> list[Account]:
-    """Wait for one account. Hold no other lock while doing so."""
+    """Wait for one account's lock. To avoid a deadlock, the caller must hold no other lock."""
     rows = await tx.fetch(f"{_SELECT} WHERE id = $1 FOR NO KEY UPDATE", account_id)
     await tx.read_clock()
     return _accounts(rows)
@@ -114,7 +114,8 @@ async def next_wake(tx: Transaction, but_not: list[str]) -> int | None:
 
 
 async def sleeping(tx: Transaction, after_key: int, limit: int) -> list[int]:
-    """The keys of accounts that wait for a later time."""
+    """The keys of the accounts whose next work is in the future."""
+    # `+ 0` rules out the index on `wake_at`, with which each page would sort all of those accounts.
     sql = "SELECT key FROM accounts WHERE key > $1 AND wake_at + 0 > $2 ORDER BY key LIMIT $3"
     return [row[0] for row in await tx.fetch(sql, after_key, tx.now, limit)]
 

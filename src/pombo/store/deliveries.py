@@ -9,12 +9,12 @@ from pombo.models import DeliveryState
 from pombo.store.columns import columns
 from pombo.store.driver import Transaction
 
-# Rows stored in this state, created from the first time and before the second.
+# The rows stored in this state that were created at or after the first time and before the second.
 Span = tuple[DeliveryState, int, int]
 
 _SELECT = f"SELECT {columns(Delivery)} FROM deliveries"
 _ENDED = "state <> 'pending' AND state <> 'sending'"
-# Spelled out as in the partial indexes, which a query could not use through a parameter.
+# The state is written into the SQL, because a partial index is not used if it is a parameter.
 _IN_SPAN = {
     state: f"""endpoint_id = $1 AND state = '{state}' AND created_at >= $2 AND created_at < $3
         {"" if state in ("pending", "sending") else f"AND {_ENDED}"}"""
@@ -66,8 +66,8 @@ async def newest(
 async def first_made_before(tx: Transaction, account_key: int, published_until: int) -> int:
     """A time before which every event published before this one got its first deliveries.
 
-    They take the ticks that follow their event's, one for each endpoint. So they come before the
-    account's next event, and well within a second.
+    An event's first deliveries are created in the microseconds right after it, one for each
+    endpoint. So they come before the account's next event, and well within a second.
     """
     sql = "SELECT min(created_at) FROM events WHERE account = $1 AND created_at >= $2"
     [(next_event,)] = await tx.fetch(sql, account_key, published_until)
@@ -91,8 +91,11 @@ async def latest_by_first(
 
 
 async def still_open(tx: Transaction, wanted: Sequence[Delivery | Latest]) -> list[Delivery]:
-    """Those that can be recovered, oldest event first: the body is kept, and no delivery of the
-    event to the endpoint came later or succeeded."""
+    """Those of the deliveries that can be recovered, oldest event first.
+
+    The body must be kept, and no delivery of the event to the endpoint came later or succeeded.
+    """
+    # Not EXISTS, which PostgreSQL may answer by reading the whole of the other table.
     sql = f"""{_SELECT} d WHERE event_id = $1 AND ordinal = $2
         AND (SELECT 1 FROM bodies WHERE bodies.event_id = d.event_id) IS NOT NULL
         AND (SELECT 1 {_SIBLINGS} AND (other.ordinal > d.ordinal OR other.state = 'delivered')
@@ -110,7 +113,10 @@ async def attempts(tx: Transaction, delivery: Delivery) -> list[Attempt]:
 async def recent_attempts(
     tx: Transaction, account_key: int | None, since: int, before: tuple[int, int], limit: int
 ) -> list[tuple[Attempt, Delivery, bool]]:
-    """Newest first, from before a (`recorded_at`, account); with whether the body is there."""
+    """Attempts, newest first, each with its delivery and whether the event's body is stored.
+
+    `before` is the `recorded_at` and the account's key of the last attempt of the previous page.
+    """
     of_account = () if account_key is None else (account_key,)
     sql = f"""SELECT {columns(Attempt, "a")}, {columns(Delivery, "d")},
             (SELECT 1 FROM bodies WHERE bodies.event_id = a.event_id)

@@ -20,7 +20,10 @@ _LOCKOUTS = {
 
 
 class Write(NamedTuple):
-    """An insert or, with `keys`, an update of the rows they find. A row is columns, then keys."""
+    """An insert or, if it has `keys`, an update of the rows that those columns identify.
+
+    Each row of values gives the `columns` first, and then the `keys`.
+    """
 
     table: str
     columns: tuple[str, ...]
@@ -32,7 +35,7 @@ class StoreError(Exception):
 
 
 class Unavailable(Exception):
-    """The database is away, or full. A commit that raised this may still have happened."""
+    """The database is unreachable or full. A commit that raised this may still have happened."""
 
     detail = "The database is unavailable."  # For callers, who must not see the driver's message.
 
@@ -58,7 +61,7 @@ class Transaction(Protocol):
     async def execute_each(self, sql: str, parameters: Sequence[Row]) -> None: ...
 
     async def write_rows(self, writes: Mapping[Write, Sequence[Row]]) -> None:
-        """In any order, or all at once, so no row may be in two of them."""
+        """The writes may run in any order or all at once, so no two may touch the same row."""
 
     async def run_script(self, sql: str) -> None: ...
 

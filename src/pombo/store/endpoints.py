@@ -19,7 +19,8 @@ _SAVED = (*_FIELDS, "signature_scheme")
 _UPSERT = f"{insert('endpoints', _SAVED)} ON CONFLICT (id) DO UPDATE SET " + ", ".join(
     f"{name} = excluded.{name}" for name in _SAVED[2:]
 )
-# The sum keeps PostgreSQL from scanning a partial index that it takes to be small.
+# `+ 0` rules out the partial indexes of live endpoints. With old statistics PostgreSQL takes one of
+# those to be small, and scans all of it instead of looking the account up.
 _NOT_REMOVED = "removed_at + 0 IS NULL"
 _ERASE = "UPDATE endpoints SET credentials = NULL, removed_at = $2"
 
@@ -88,9 +89,9 @@ class EndpointCache:
     async def page(
         self, tx: Transaction, before_key: int, limit: int, since: int, until: int, **equal: object
     ) -> list[tuple[int, Endpoint]]:
-        """Every account's endpoints with their keys, by `state_since` and columns in `equal`.
+        """A page of all accounts' endpoints, each with its key. Unreadable ones are left out.
 
-        One that cannot be read is passed over.
+        `since` and `until` bound `state_since`, and `equal` gives values that columns must have.
         """
         equal = {name: value for name, value in equal.items() if value is not None}
         tests = "".join(f" AND {name} = ${number}" for number, name in enumerate(equal, 5))

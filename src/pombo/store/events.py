@@ -15,7 +15,7 @@ async def with_ids(tx: Transaction, event_ids: list[str]) -> list[Event]:
 
 
 async def with_keys(tx: Transaction, keys: Sequence[tuple[int, str]]) -> list[Event]:
-    """By account and idempotency key."""
+    """The events with these pairs of an account's key and an idempotency key."""
     sql = f"{_SELECT} WHERE account = $1 AND idempotency_key = $2"
     return [Event(*row) for row in await tx.fetch_each(sql, keys)]
 
@@ -28,7 +28,8 @@ async def free_keys(tx: Transaction, event_ids: list[str]) -> None:
 async def page(
     tx: Transaction, account_key: int, since: int, until: int, limit: int
 ) -> list[Event]:
-    # With `account = $1`, PostgreSQL walks all events by age if a few accounts have most of them.
+    # The account is given as a list of one. With `account = $1`, PostgreSQL walks all accounts'
+    # events by age if a few accounts have most of them, which is slow for every other account.
     sql = f"""{_SELECT} WHERE account = ANY($1) AND created_at >= $2 AND created_at < $3
         ORDER BY account DESC, created_at DESC LIMIT $4"""
     return [Event(*row) for row in await tx.fetch(sql, [account_key], since, until, limit)]
@@ -51,7 +52,7 @@ async def has_body(tx: Transaction, event_id: str, since: int) -> bool:
 
 
 async def erase_bodies(tx: Transaction, event_ids: list[str]) -> None:
-    """Bodies first: that row is the lock which keeps two erasures from deadlocking."""
+    """The body is deleted first: its row is the lock that keeps two erasures from deadlocking."""
     await tx.fetch("DELETE FROM bodies WHERE event_id = ANY($1)", event_ids)
     await tx.fetch(
         "UPDATE attempts SET excerpt = NULL WHERE event_id = ANY($1) AND excerpt IS NOT NULL",

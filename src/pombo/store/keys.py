@@ -26,7 +26,7 @@ async def page(tx: Transaction, before: int, limit: int) -> Sequence[tuple[int, 
 
 
 async def scopes(tx: Transaction) -> dict[bytes, Scope]:
-    """By digest."""
+    """The scope of each key, by the key's digest."""
     return {row[0]: row[1] for row in await tx.fetch("SELECT digest, scope FROM api_keys")}
 
 

@@ -58,7 +58,7 @@ async def accounts_from(tx: Transaction, first: str, limit: int) -> list[str]:
 
 async def fronts(tx: Transaction, account_ids: list[str], limit: int) -> dict[str, list[QueuedRow]]:
     """Each account's oldest rows. No position is kept, because ids do not commit in order."""
-    # A range, because with `=` PostgreSQL may walk all accounts' rows by id to find this one's.
+    # BETWEEN stands for `=`, with which PostgreSQL may walk all accounts' rows in order of id.
     sql = f"""SELECT {_ACCOUNT}, id, substr(type, 1, 256),
             CAST(octet_length(data) AS BIGINT) + octet_length(account) + octet_length(type)
             + coalesce(octet_length(environment), 0) + coalesce(octet_length(idempotency_key), 0)
@@ -109,6 +109,7 @@ async def set_aside(tx: Transaction, rejected: list[tuple[Entry, Refusal]]) -> N
 async def rejects(
     tx: Transaction, before_id: int, since: int, data_since: int, limit: int
 ) -> Sequence[Row]:
+    # `+ 0` rules out the index on `rejected_at`, with which every page would sort all of the rows.
     sql = """SELECT id, account, type,
             CASE WHEN rejected_at >= $3 THEN substr(data, 1, 4096) END, code, detail,
             rejected_at
@@ -136,7 +137,10 @@ async def forget_account(tx: Transaction, account_id: str) -> None:
 
 
 async def fence(tx: Transaction, account_id: str) -> None:
-    """Have the account's rows that are still uncommitted dropped later. For PostgreSQL only."""
+    """Record the outbox's next id when an account is deleted. For PostgreSQL only.
+
+    A row with a lower id that commits later belongs to the deleted account, and will be dropped.
+    """
     # Inserting a row to learn the next id would clash with an application that chose that id.
     await tx.fetch(
         """INSERT INTO outbox_fences

@@ -1,4 +1,4 @@
-"""Deleting what is past its time, a batch at a time.
+"""Deleting what is older than its retention period, in batches.
 
 Each batch is claimed with SKIP LOCKED, so nodes that purge together never wait for each other.
 """
@@ -10,7 +10,7 @@ from pombo.store.driver import Row, Transaction
 
 BATCH_DELIVERIES = 2000
 
-# Tables whose rows simply go when they are old: their key, and the column that gives their age.
+# Tables whose rows are deleted by age alone. Each has its key, and the column that gives the age.
 AGEING = {
     "endpoint_log": ("endpoint_id, created_at", "created_at"),
     "hours": ("endpoint_id, starts_at", "starts_at"),
@@ -43,7 +43,7 @@ async def erase_rejected_data(tx: Transaction, before: int, limit: int) -> int:
 async def claim_bodies(
     tx: Transaction, since: int, before: int, limit: int, max_bytes: int
 ) -> tuple[dict[str, int], bool]:
-    """Old bodies' events with their times, oldest first, and whether they filled the batch."""
+    """Lock the oldest bodies. Return their events' ids and times, and whether there may be more."""
     sql = f"""SELECT event_id, created_at, length(body), {_fan_out("bodies.event_id")} FROM bodies
         WHERE created_at >= $1 AND created_at < $2
         ORDER BY created_at LIMIT $3 FOR UPDATE SKIP LOCKED"""
@@ -55,16 +55,17 @@ async def claim_bodies(
 def _fan_out(event_id: str) -> str:
     """SQL for how many deliveries an event was published with, at the cost of one look-up.
 
-    Those have the ordinals 1, 2, 3 and so on. A resend's is its delay in microseconds.
+    Those deliveries have the ordinals 1, 2, 3 and so on, so the highest is their number. A resend's
+    ordinal is the microseconds since the publish, which the bound in the query leaves out.
     """
     return f"""(SELECT ordinal FROM deliveries d WHERE d.event_id = {event_id} AND ordinal < 50000
         ORDER BY ordinal DESC LIMIT 1)"""
 
 
 def _within(max_bytes: int, rows: Sequence[Row]) -> dict[str, int]:
-    """The first events of (id, time, size of body, deliveries), with their times.
+    """The ids and times of as many events as fit in one batch, by bytes and by deliveries.
 
-    Erasing takes time for each byte, and for each delivery.
+    Each row holds an event's id, its time, the size of its body and its number of deliveries.
     """
     claimed, deliveries_left = {}, BATCH_DELIVERIES
     for event_id, created_at, size, deliveries in rows:
@@ -78,7 +79,10 @@ def _within(max_bytes: int, rows: Sequence[Row]) -> dict[str, int]:
 async def claim_events(
     tx: Transaction, since: int, before: int, limit: int
 ) -> tuple[dict[str, int], set[str], bool]:
-    """Old events with their times, those that still have a body, and whether there may be more."""
+    """Lock the oldest events.
+
+    Return their ids and times, the ids of those that still have a body, and whether there are more.
+    """
     # Not EXISTS, which PostgreSQL may answer by reading every body's key into a hash table.
     sql = f"""SELECT id, created_at, (SELECT 1 FROM bodies WHERE event_id = id), {_fan_out("id")}
         FROM events WHERE created_at >= $1 AND created_at < $2
@@ -94,6 +98,8 @@ async def claim_events(
 
 async def unfinished(tx: Transaction, event_ids: list[str]) -> dict[str, str]:
     """Those of these events with a delivery still to end, each with its account's id."""
+    # `|| ''` rules out the partial indexes on `state`, which hold the whole backlog, so that the
+    # rows are found by their primary key.
     sql = """SELECT event_id, (
             SELECT accounts.id FROM events JOIN accounts ON key = account WHERE events.id = event_id
         ) FROM deliveries WHERE event_id = ANY($1) AND state || '' IN ('pending', 'sending')"""

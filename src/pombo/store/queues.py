@@ -12,7 +12,7 @@ Found = dict[str, list[Delivery]]
 _SELECT = f"SELECT {columns(Delivery)} FROM deliveries WHERE endpoint_id = $1"
 _PENDING = f"{_SELECT} AND state = 'pending' AND generation = $2"
 
-# The parameters after the endpoint's id: its generation and a limit, then what each one names.
+# The parameters are the endpoint's id, its generation, a limit and, in the last three, a time.
 BY_DUE = f"{_PENDING} ORDER BY due_at, created_at LIMIT $3"
 BY_AGE_AFTER = f"{_PENDING} AND created_at > $4 ORDER BY created_at LIMIT $3"
 BY_DEADLINE_UNTIL = f"{_PENDING} AND deadline <= $4 ORDER BY deadline LIMIT $3"
@@ -22,7 +22,7 @@ SENDING = f"{_SELECT} AND state = 'sending' AND created_at = $2"
 
 
 async def read(tx: Transaction, query: str, queues: Sequence[Row]) -> Found:
-    """The rows that one of the queries above finds, by endpoint; none for one not asked about."""
+    """Run one of the queries above for each set of parameters, and group the rows by endpoint."""
     found: Found = defaultdict(list)
     for row in await tx.fetch_each(query, queues):
         delivery = Delivery(*row)

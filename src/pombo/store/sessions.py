@@ -1,4 +1,4 @@
-"""Sign-in links and sessions. Both are passes: a token's digest, and what its holder may do."""
+"""Sign-in links and sessions. A row of `passes` is either: a token's digest and what it allows."""
 
 from msgspec import Struct
 from msgspec.structs import astuple
@@ -29,7 +29,7 @@ async def get(tx: Transaction, digest: str) -> Grant | None:
 
 
 async def take(tx: Transaction, digest: str) -> bool:
-    """Of several transactions that take one pass, only one is told that it did."""
+    """Delete a link or a session. If several transactions try at once, only one gets True."""
     return bool(await tx.fetch(f"DELETE {_LIVE} RETURNING 1", digest, tx.now))
 
 

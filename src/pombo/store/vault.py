@@ -39,7 +39,7 @@ class Vault:
         if check is None:
             await self.claim(tx)
             return True
-        return self._passes(check)
+        return self._opens(check)
 
     async def require(self, tx: Transaction, database: str) -> None:
         if not await self.fits(tx):
@@ -48,7 +48,7 @@ class Vault:
                 "Set POMBO_SECRET_KEY to that key."
             )
 
-    def _passes(self, check: str) -> bool:
+    def _opens(self, check: str) -> bool:
         try:
             self.open(bytes.fromhex(check), _CHECK)
         except InvalidTag:

@@ -68,7 +68,7 @@ async def _copy_table(
                 advance(_STEP)
         advance(count % _STEP)
 
-    await tx.run_script(f"TRUNCATE {table}")  # Of the rows that migrations put there.
+    await tx.run_script(f"TRUNCATE {table}")  # Migrations put rows in some tables.
     await tx.raw.copy_records_to_table(table, columns=names, records=rows())
     await tx.run_script(f"ANALYZE {table}")
     # Not the largest key that is left: one that was deleted must not be given out again.

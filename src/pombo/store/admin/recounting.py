@@ -55,13 +55,13 @@ async def stored_backlog(tx: Transaction, account_key: int) -> int:
 
 
 async def endpoint_ids(tx: Transaction, account_key: int) -> list[str]:
-    """Removed ones too."""
+    """The ids of the account's endpoints, including those that were removed."""
     rows = await tx.fetch("SELECT id FROM endpoints WHERE account = $1", account_key)
     return [row[0] for row in rows]
 
 
 async def queues(tx: Transaction, endpoint_id: str) -> dict[int, Queue]:
-    """By generation."""
+    """A summary of the endpoint's pending deliveries in each generation."""
     sql = """SELECT generation, count(*), min(due_at), min(deadline), max(created_at)
         FROM deliveries WHERE endpoint_id = $1 AND state = 'pending' GROUP BY generation"""
     return {row[0]: Queue(*row[1:]) for row in await tx.fetch(sql, endpoint_id)}
@@ -100,7 +100,7 @@ async def fail_without_body(tx: Transaction, endpoint_id: str, generation: int) 
 
 
 async def last_tick(tx: Transaction, account_key: int) -> int:
-    """Of the account's events and attempts. It is ahead of the time if the clock was set back."""
+    """The account's latest event or attempt time. It is in the future if the clock was set back."""
     sql = """SELECT (SELECT max(created_at) FROM events WHERE account = $1),
         (SELECT max(recorded_at) FROM attempts WHERE recorded_at > $2 AND account = $1)"""
     [ticks] = await tx.fetch(sql, account_key, tx.now)
