@@ -1,4 +1,4 @@
-"""The turn loop, retention, and the operations that every front end calls."""
+"""One running node: its start-up, its transactions, retention, and the turn loop."""
 
 from pombo.engine.engine import Engine
 

@@ -1,4 +1,4 @@
-"""A node's copy of the API keys and the enforced schemas, so that no request reads them."""
+"""A node's copy of the API keys and the enforced schemas, so that no request queries them."""
 
 import asyncio
 import secrets
@@ -12,7 +12,7 @@ from pombo.store.migrate import get_fact, set_fact
 from pombo.store.polling import poll
 
 _POLL_S = 0.25
-_PATIENCE_S = 2
+_LONGEST_WAIT_S = 2
 
 
 class KeyAndSchemaCache:
@@ -21,12 +21,12 @@ class KeyAndSchemaCache:
         self.schemas: dict[str, Schema] = {}  # By event type.
         self._store = store
         self._revision: str | None = None
-        self._refreshing = asyncio.Lock()  # An older reading must not land after a newer one.
+        self._refreshing = asyncio.Lock()  # Or a slow, older reading could replace a newer.
         self._next_poll = asyncio.Event()
 
     @asynccontextmanager
     async def changing(self) -> AsyncIterator[Transaction]:
-        """One change at a time among all nodes. On leaving, this node has it."""
+        """Change keys or schemas, one node at a time. This node's copy is then refreshed."""
         async with self._store.write() as tx:
             await set_fact(tx, "mirror", secrets.token_hex(8))
             yield tx
@@ -54,9 +54,9 @@ class KeyAndSchemaCache:
         this_poll.set()
 
     async def catch_up(self) -> None:
-        """Wait for every change committed so far. However many wait, it costs no query."""
+        """Wait until the copy has every change committed so far. Callers share the next poll."""
         try:
-            async with asyncio.timeout(_PATIENCE_S):
+            async with asyncio.timeout(_LONGEST_WAIT_S):
                 await self._next_poll.wait()
         except TimeoutError:
             raise Unavailable("the keys could not be read") from None

@@ -21,7 +21,8 @@ from pombo.store.endpoints import EndpointCache
 from pombo.store.vault import Vault
 
 _ACCOUNTS = 500
-_STEPPING_ASIDE = SECOND  # A node with no room puts an account's turn off by less than this.
+# A node with no capacity to send postpones an account's turn by less than this.
+_LONGEST_POSTPONEMENT = SECOND
 
 
 async def problems(store: Store, settings: Settings) -> list[str]:
@@ -91,7 +92,7 @@ async def _check_account(
 
     wake_at, due_at, account.wake_at = account.wake_at, account.due_at, None
     overdue.schedule_next_wake(locked, tx.now + LEASE_MARGIN)
-    if _is_late(wake_at, account.wake_at, tx.now + _STEPPING_ASIDE):
+    if _is_late(wake_at, account.wake_at, tx.now + _LONGEST_POSTPONEMENT):
         yield "it has work to do before its wake_at"
     if _is_late(due_at, account.due_at, tx.now):
         yield "it has a delivery that is due before its due_at"
@@ -128,5 +129,5 @@ async def _check_lane(
 
 
 def _is_late(bound: int | None, needed_at: int | None, now: int) -> bool:
-    """A bound may be early, and any that has passed is as good as any other."""
+    """A stored time may be earlier than is needed, and one that has passed is never late."""
     return needed_at is not None and (NEVER if bound is None else bound) > max(needed_at, now)

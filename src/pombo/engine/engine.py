@@ -117,7 +117,7 @@ class Engine:
         self.stop_sending()
         self.inbox.closed = True
         longest = max(policy.timeout for policy in self.settings.all_policies.values())
-        # Past its lease a result is of no use, so there is no point in waiting longer.
+        # A result cannot be recorded after its lease has ended, so a longer wait is of no use.
         with suppress(TimeoutError):
             async with asyncio.timeout((longest + LEASE_MARGIN) / SECOND):
                 while not (self.loop.idle or self._turns.done()):

@@ -46,10 +46,10 @@ async def _read_page(
 async def cancel_unwanted(
     tx: Transaction, locked: LockedAccount, endpoint_id: str, limit: int
 ) -> None:
-    """Match one page of an endpoint's queue, and the attempts in flight among it."""
+    """Match one page of an endpoint's queue again, with the attempts in flight of that age."""
     endpoint, lane = locked.endpoints[endpoint_id], locked.lanes[endpoint_id]
     after = lane.matched_until
-    # A delivery that went back to the queue in this transaction is in no query's result yet.
+    # A delivery that this transaction put back in the queue is not written yet, so wait a turn.
     if after is None or locked.fresh.get(endpoint_id):
         return
     page = await _read_page(tx, endpoint, lane, after, limit)

@@ -59,9 +59,10 @@ async def repair(store: Store, settings: Settings, remove_unreadable: bool) -> A
 
 
 async def _count_today(store: Store, account: Account) -> _Today:
-    """This reads past every account's attempts, so it takes no lock and goes an hour at a time.
+    """This scans the attempts of all accounts, so it takes no lock and reads an hour at a time.
 
-    It is needed only if the ledger is lost, and then the account makes no attempts meanwhile.
+    The count is used only if the ledger is lost. Such an account makes no attempts, so the count
+    cannot go out of date before the lock is taken.
     """
     async with store.read() as tx:
         today = _Today(tx.now // DAY)

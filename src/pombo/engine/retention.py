@@ -1,4 +1,4 @@
-"""Deleting what is past its time. Reads already treat it as gone."""
+"""Deleting rows that are past their retention. Queries already leave them out."""
 
 import asyncio
 from typing import TYPE_CHECKING
@@ -14,39 +14,42 @@ if TYPE_CHECKING:
     from pombo.engine import Engine
 
 _BATCH = 400
-_PACE = 0.95  # A busy node deletes a batch for this much of one that it takes, and so gains.
-_GLANCE_S = 0.02
-_BUSY_EVENTS = 20  # In one glance.
+# A busy node deletes one batch each time that it has accepted this fraction of a batch. It thus
+# deletes slightly faster than it accepts, and a backlog of old rows shrinks.
+_PACE = 0.95
+# The node counts as busy while it accepts this many events in each sample.
+_BUSY_EVENTS = 20
+_SAMPLE_S = 0.02
 _PAUSE_S = 1.0
-# A resend that found a body in reach has this long to commit before the body can go.
+# Rows are deleted this long after their time, so that a resend which has just read one can commit.
 LAG = 10 * SECOND
 
 
 async def run(engine: "Engine") -> None:
-    paid_for = 0.0
+    resume_at = 0.0  # The next batch is deleted when `_batches_taken` reaches this.
 
     async def purge_all() -> None:
-        nonlocal paid_for
+        nonlocal resume_at
         while await purge(engine):
-            paid_for = min(paid_for, _batches_taken(engine.inbox)) + _PACE
-            await _give_way(engine.inbox, paid_for)
-        paid_for = _batches_taken(engine.inbox)
+            resume_at = min(resume_at, _batches_taken(engine.inbox)) + _PACE
+            await _wait_while_busy(engine.inbox, resume_at)
+        resume_at = _batches_taken(engine.inbox)
 
     await poll(purge_all, _PAUSE_S, "retention failed")
 
 
 def _batches_taken(inbox: Inbox) -> float:
-    """How many batches it will take to delete all that this node has been given."""
+    """All that this node has accepted, measured in the batches that it will take to delete it."""
     by_events = inbox.events_taken / _BATCH + inbox.bytes_taken / TURN_BYTES
     return by_events + inbox.further_deliveries / purging.BATCH_DELIVERIES
 
 
-async def _give_way(inbox: Inbox, until_batches: float) -> None:
-    """Catching up can wait while publishers keep the node busy; keeping up with them cannot."""
+async def _wait_while_busy(inbox: Inbox, until_batches: float) -> None:
+    """Leave the node to its publishers, until they pause or have added that many batches."""
     await asyncio.sleep(0)
     while _batches_taken(inbox) < until_batches:
         before = inbox.events_taken
-        await asyncio.sleep(_GLANCE_S)
+        await asyncio.sleep(_SAMPLE_S)
         if inbox.events_taken - before < _BUSY_EVENTS:
             return
 

@@ -1,7 +1,7 @@
 """The accounts that this node cannot serve, and keeps out of the turns that it runs for others.
 
 This is kept in memory and not in the database, because another node may be able to serve them.
-The loop gives each of them a turn of its own now and then, and one that succeeds ends the trouble.
+The loop gives each of them a turn of its own now and then, and takes it back once one succeeds.
 """
 
 from collections.abc import KeysView
@@ -17,7 +17,7 @@ from pombo.engine.turn.inbox import Finished, Inputs
 # This is less than a lease's margin, so that held results are recorded before a repaired account's
 # leases are taken over.
 _RETRY_PAUSE = 2 * SECOND
-_PAUSE_FOR_EACH = 20 * MILLISECOND  # However many there are, the node tries 50 a second at most.
+_PAUSE_FOR_EACH = 20 * MILLISECOND  # So the node tries at most 50 accounts a second.
 
 log = structlog.get_logger()
 
@@ -32,7 +32,7 @@ class _Entry(Struct):
 class RetentionStarts(Struct):
     """Retention cannot delete the unfinished events of an account that is set aside.
 
-    They would soon be all that its batches hold, so it moves these times on past them.
+    Those events would soon fill every batch, so batches start at these times, which are after them.
     """
 
     bodies: int = 0

@@ -65,7 +65,7 @@ async def _apply_policies(store: Store, settings: Settings) -> None:
 
 
 async def hand_over(store: Store, settings: Settings) -> None:
-    """In a rolling change of policies, this node has put accounts to sleep by the old limits."""
+    """Wake all accounts if the policies have changed: this node set their times by the old ones."""
     with suppress(Unavailable):
         async with store.read() as tx:
             outdated = await get_fact(tx, "policies") != _digest_of_policies(settings)
@@ -78,7 +78,7 @@ def _digest_of_policies(settings: Settings) -> str:
 
 
 async def _wake_all(store: Store) -> None:
-    """In short transactions that never wait while they hold a lock: other nodes are running."""
+    """Other nodes are running, so each transaction is short and never waits holding a lock."""
     after = 0
     while True:
         async with store.write() as tx:

@@ -67,8 +67,8 @@ class UnitOfWork:
         """Any of the accounts that cannot be served are set aside, and the first is raised."""
         context, settings = self.context, self.context.settings
         if any(account.ledger.clock > self.tx.now for account in rows):
-            # Another node served it after this transaction began: do not start attempts before
-            # the end of those whose slots they take.
+            # Another node served the account after this transaction read the clock. With the older
+            # time, a new attempt would seem to start before the one whose slot it takes had ended.
             await self.tx.read_clock()
         self.changes.now = self.tx.now
         endpoints, unreadable = await context.endpoints.readable(self.tx, rows)
@@ -91,7 +91,7 @@ class UnitOfWork:
     async def write(self) -> None:
         for locked in self.locked_accounts.values():
             overdue.schedule_next_wake(locked, self.context.leases_hold_until)
-            if self.changes.endpoints:  # Or one change would mean decrypting them all again.
+            if self.changes.endpoints:  # This saves decrypting all of them again after an edit.
                 self.context.endpoints.remember(locked.account, locked.endpoints)
         accounts = [locked.account for locked in self.locked_accounts.values()]
         await change_rows.write(self.tx, self.changes, accounts, self.context.endpoints)

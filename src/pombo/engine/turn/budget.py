@@ -10,7 +10,8 @@ from pombo.rules import routing
 from pombo.rules.dispatch import Head
 from pombo.rules.locked_account import LockedAccount
 
-# An event's cost is counted in deliveries. Making one costs about as much as this many of each.
+# An event's cost is counted in deliveries. One delivery costs about as much as matching this many
+# endpoints' types, or this many paths of filters.
 _TYPE_MATCHES = 16
 _FILTER_PATHS = 8
 # An event within both of these is cheap, so its cost is not worked out.

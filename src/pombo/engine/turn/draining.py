@@ -53,9 +53,8 @@ class Drain:
         with_notices = self._has_notices and NOTICES_ACCOUNT not in but_not
         if with_notices:
             entries = await notices.take(unit.tx, min(_NOTICES_A_TURN, self._max_rows))
-            if (
-                NOTICES_ACCOUNT in unit.locked_accounts
-            ):  # Otherwise notices have just been turned off.
+            # If the account is gone, notices have just been turned off, and these are dropped.
+            if NOTICES_ACCOUNT in unit.locked_accounts:
                 await _publish(unit, entries, intake.check_notice)
         is_busy = unit.context.outbox_checks.is_busy
         ready = [each for each in self._accounts if each not in but_not and not is_busy(each)]
@@ -110,8 +109,11 @@ async def _equal_shares(
 
 
 async def _publish(unit: UnitOfWork, entries: list[Entry], check: _RowCheck) -> set[int]:
-    """Return the ids of the rows that must stay: one that is still being checked, and with it the
-    later rows of its account. Those are checked too, so that their results are ready together."""
+    """Publish the rows, and return the ids of those that must stay in the outbox.
+
+    A row stays while its schema is being checked, and so do the later rows of its account, to keep
+    their order. Their checks are started too, so that all the results are ready together.
+    """
     staying: set[int] = set()
     held_accounts: set[str] = set()
     checked: list[tuple[Entry, Publication]] = []

@@ -1,4 +1,4 @@
-"""The part of a turn that reads and ends what time has overtaken, in bounded batches."""
+"""The part of a turn that ends lapsed leases and cut or expired deliveries, a batch at a time."""
 
 from itertools import groupby, zip_longest
 
@@ -22,7 +22,8 @@ async def end_overdue(unit: UnitOfWork, budget: Budget) -> None:
     lanes = [
         (locked, *each) for locked in unit.locked_accounts.values() for each in locked.lanes.items()
     ]
-    # An idle API node does not notice an outage, so it would not know to hold the leases.
+    # After an outage, leases are left alone for a while. An idle API node may not have noticed the
+    # outage, so it never takes leases over.
     if tx.now >= unit.context.leases_hold_until and unit.context.settings.role != "api":
         await _take_over_leases(tx, lanes, rows)
     if cut := [each for each in lanes if each[2].cuts]:

@@ -46,7 +46,7 @@ class AttemptsInFlight:
         self._inbox = inbox
 
     def launch(self, start: Start, body: bytes, monotonic_s: float) -> None:
-        """Send a committed attempt. `monotonic_s` is when its book's `now` was read."""
+        """Send a committed attempt. `monotonic_s` is when its turn read the database's clock."""
         locked, endpoint, delivery = start.locked, start.endpoint, start.delivery
         policy, credentials, test = locked.policy, endpoint.credentials, delivery.trigger == "test"
         extra = credentials.signature

@@ -33,7 +33,7 @@ Answer = Accepted | Refusal
 class Waiting(Struct):
     publication: Publication
     answer: asyncio.Future[Answer]
-    in_doubt: bool = False  # It was in a turn that failed, perhaps only after committing.
+    in_doubt: bool = False  # Its turn failed, but may have committed all the same.
 
     def tell(self, answer: Answer) -> None:
         if not self.answer.done():
@@ -69,8 +69,8 @@ def unavailable(why: str) -> Refusal:
 def _half(waiting: int, last_taken: int) -> int:
     """How many to take, so that busy callers fall into two even groups.
 
-    The database then works for one group while the event loop serves the other. Taking all that
-    waits, they gather in one group, and the two cores take turns.
+    The database then works for one group while the event loop serves the other. If each turn took
+    all that was waiting, the callers would gather in one group, and one core would always be idle.
     """
     return min(waiting, max(_WORTH_HALVING, (waiting + last_taken + 1) // 2))
 
@@ -110,7 +110,7 @@ class Inbox:
         self.wakeup.set()
 
     def take(self, but_not: Container[str], budget: Budget) -> Inputs:
-        """A turn's worth, from the accounts in rotation."""
+        """The inputs for one turn. Publishes are taken from the accounts in rotation."""
         results = min(_half(len(self._finished), self._last_results), budget.scaled(_TURN_RESULTS))
         events = min(_half(self._count, self._last_events), budget.scaled(TURN_EVENTS))
         max_bytes = budget.scaled(TURN_BYTES)

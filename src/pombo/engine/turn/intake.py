@@ -30,7 +30,7 @@ def choose_environment(settings: Settings, name: str | None) -> str:
 
 
 def check(context: NodeContext, account_id: str, new: NewEvent) -> Publication:
-    """With the check of its schema, all that could refuse an event and needs no lock."""
+    """Make the checks that need no lock, except for the schema's, which is `check_schema`."""
     if account_id == NOTICES_ACCOUNT:
         raise invalid("account", "it is reserved for Pombo's own notices. Publish to another.")
     return _publication(context, account_id, new)
@@ -97,7 +97,7 @@ def _read_entry(entry: Entry) -> BatchEvent:
 async def accept(
     unit: UnitOfWork, publications: Sequence[Publication], in_doubt: list[str]
 ) -> list[Answer]:
-    """One answer for each publication. An account with no open book does not exist."""
+    """One answer for each publication. An account that the unit has not locked does not exist."""
     tx, locked_accounts = unit.tx, unit.locked_accounts
     keys = {
         (locked_accounts[each.account_id].account.key, each.idempotency_key)

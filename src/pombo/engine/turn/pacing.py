@@ -21,8 +21,8 @@ log = structlog.get_logger()
 class Pace:
     def __init__(self) -> None:
         self.scale = 1.0
-        # The accounts whose ledgers did not fit into a turn, first come first, with their sizes.
-        # Turns leave them alone until they are called, so that they do not crowd out small ones.
+        # The accounts whose ledgers did not fit into a turn, oldest first, with those sizes.
+        # Turns skip each until it reaches the front, so that they do not crowd out small ones.
         self.queued: dict[str, int] = {}
         self._outbox_first = False
 

@@ -58,12 +58,12 @@ class Turn:
 
         self.locked_ids: set[str] = set()  # Locked and read.
         self.skipped: set[str] = set()  # Held by another transaction.
-        self.unloaded: dict[str, int] = {}  # Their ledgers, of these sizes, passed the budget.
+        self.unloaded: dict[str, int] = {}  # Ledgers that did not fit the budget, with sizes.
         self.left_over = Inputs()  # What the budget had no room for.
         self.answers: list[tuple[Waiting, Answer]] = []
         self.starts: list[Start] = []
         self.bodies: dict[str, bytes] = {}
-        self.next_wake: int | None = None  # After a look: of the accounts it did not wake.
+        self.next_wake: int | None = None  # The earliest `wake_at` that a scan did not serve.
         self.drained = False
 
     async def run(self, before_writing: Callable[[], None]) -> UnitOfWork:
@@ -107,7 +107,7 @@ class Turn:
         tx, but_not, found = unit.tx, self._scope.but_not, []
         wanted = self.inputs.account_ids().union(self._scope.called)
         if self.scan_due:
-            # These come first, because books are given room to send in the order they are opened.
+            # These come first, because accounts get send capacity in the order of their locking.
             limit = min(self._budget.scaled(_WAKING_ACCOUNTS), self._capacity.free)
             found = await accounts.lock_waking(tx, limit, but_not)
             self.next_wake = await accounts.next_wake(tx, but_not + [each.id for each in found])

@@ -18,7 +18,7 @@ from pombo.store.postgres.urls import locate
 _READERS = 4
 _WRITERS = 6
 _POOL_WAIT_S = 5
-_TRANSACTION_S = 10  # Past the server's `statement_timeout`, for a server that has gone silent.
+_TRANSACTION_S = 10  # For a server that has gone silent. It is over `statement_timeout`.
 _WATCH_EVERY_S = 1
 _OVERDUE_S = 4
 _MIGRATION_LOCK = int.from_bytes(b"pombo")
@@ -30,13 +30,14 @@ _WATCH = "READ COMMITTED READ ONLY", "pombo watch"
 _WITHOUT_LIMITS = "SET LOCAL statement_timeout = 0;" + "".join(
     f"SET LOCAL {name} = on;" for name in SETTINGS if name.startswith("enable_")
 )
-# One that waits for a lock or for a standby is not the one at fault.
+# A transaction that waits for a lock or for a standby is not at fault, so it is not ended.
 _END_OVERDUE = """SELECT pg_terminate_backend(pid) FROM pg_stat_activity
     WHERE datname = current_database() AND usename = session_user
     AND application_name ~ '^pombo write [0-9]+' AND xact_start < now() - make_interval(secs => $1)
     AND wait_event_type IS DISTINCT FROM 'Lock' AND wait_event IS DISTINCT FROM 'SyncRep'"""
-# The usual fifth of a table is too late for a queue that shares it with its history.
-# At the usual cost limit of 200, vacuum falls behind a few thousand events a second.
+# By default, vacuum starts when a fifth of a table is dead, which is too late for a queue that
+# shares its table with the history. At the default cost limit of 200, vacuum cannot keep up with a
+# few thousand events a second.
 _VACUUM = """autovacuum_vacuum_scale_factor = 0.01, autovacuum_vacuum_threshold = 2000,
     autovacuum_vacuum_cost_limit = 2000"""
 
@@ -171,7 +172,7 @@ class PostgresStore:
         raise Unavailable("; ".join(reasons))
 
     async def _end_overdue(self) -> None:
-        """Free the accounts of a frozen node: no timeout does if it froze within a statement."""
+        """End a frozen node's transactions. No timeout does if it froze while sending a query."""
         try:
             async with self._transaction(_WATCH, None) as tx:
                 if ended := await tx.fetch(_END_OVERDUE, _OVERDUE_S):

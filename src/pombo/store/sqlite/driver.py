@@ -107,7 +107,7 @@ class SqliteStore:
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         self._claim = path.with_suffix(".lock").open("w")
         try:
-            if claim:  # Without it, only read.
+            if claim:  # A caller that does not claim the file must only read it.
                 fcntl.flock(self._claim, fcntl.LOCK_EX | fcntl.LOCK_NB)
             path.touch(mode=0o600)
             self._writer = self._connect(_WRITER_PRAGMAS)
@@ -171,7 +171,7 @@ class SqliteStore:
                     if self._writer.in_transaction:
                         self._writer.execute("ROLLBACK")
                     if self._wal_pages >= _CHECKPOINT_PAGES and self._checkpoint is None:
-                        self._checkpoint = asyncio.create_task(self._fold_wal())
+                        self._checkpoint = asyncio.create_task(self._run_checkpoint())
 
     migrating = write
 
@@ -185,18 +185,19 @@ class SqliteStore:
         self._wal_pages = pages
         return apsw.SQLITE_OK
 
-    async def _fold_wal(self) -> None:
-        """Copy the log into the database beside the writer, which stops only for the last of it.
+    async def _run_checkpoint(self) -> None:
+        """Copy the write-ahead log into the database, mostly while writes go on.
 
-        The log starts over only once all of it is copied, which constant writes would prevent.
+        SQLite reuses the log only once all of it is copied, which constant writes would prevent.
+        So writes are stopped for the last pass, which has little left to copy.
         """
-        fold = self._checkpointer.wal_checkpoint
+        copy_log = self._checkpointer.wal_checkpoint
         try:
             with suppress(*_OUTAGES):  # Writers report them, and the next commit tries again.
-                await self._in_thread(fold)
-                await self._in_thread(fold)
+                await self._in_thread(copy_log)
+                await self._in_thread(copy_log)
                 async with self._writing:
-                    await self._in_thread(fold)
+                    await self._in_thread(copy_log)
                     self._wal_pages = 0
         finally:
             self._checkpoint = None
