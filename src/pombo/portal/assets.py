@@ -15,7 +15,7 @@ STATIC = Path(__file__).with_name("static")
 _MID_LUMINANCE = 0.179
 _BRAND_HEADERS = {
     "cache-control": "max-age=300",
-    # An SVG logo that is opened by itself could run a script.
+    # Without this, an SVG logo could run a script when it is opened in a tab of its own.
     "content-security-policy": "default-src 'none'; style-src 'unsafe-inline'; sandbox",
     "x-content-type-options": "nosniff",
 }
@@ -37,6 +37,7 @@ def routes(brand: Portal) -> list[BaseRoute]:
 
 
 def _text_on(colour: str) -> str:
+    """Black or white, whichever is easier to read on this colour by WCAG's formula."""
     red, green, blue = (
         part / 3294.6 if part <= 10 else ((part / 255 + 0.055) / 1.055) ** 2.4
         for part in bytes.fromhex(colour[1:])

@@ -1,11 +1,11 @@
-"""The geometry of a bar chart, in a box 100 high with one unit of width for each bar."""
+"""Works out the bars of a chart. A chart is 100 units high, and each bar is one unit wide."""
 
 from collections.abc import Sequence
 from itertools import zip_longest
 
 from msgspec import Struct
 
-# A single failure among thousands of successes must still show.
+# The least height of a bar, so that one failure among thousands of successes still shows.
 _THINNEST = 3
 
 
@@ -22,7 +22,7 @@ class Bars(Struct):
 
 
 def bars(lower: Sequence[int], upper: Sequence[int] = ()) -> Bars:
-    """Two series, one stacked on the other."""
+    """Stack the `upper` series on the `lower` one, scaled so that the tallest bar fits."""
     pairs = list(zip_longest(lower, upper, fillvalue=0))
     top = max(map(sum, pairs))
 

@@ -13,10 +13,13 @@ pages = Pages()
 @pages.add("GET POST", "/portal/link/{token}", "nothing")
 @pages.add("GET POST", "/console/link/{token}", "nothing")
 async def follow_link(visit: Visit) -> Response:
-    """A GET gives a page that posts itself, so that a mail scanner's visit uses nothing up."""
+    """Sign in with a link that works once.
+
+    Mail scanners fetch links, so a GET leaves it unused and returns a form that submits itself.
+    """
     link = visit.engine, visit.realm, visit.path["token"]
     if visit.posted:
-        return _begin(visit, await sessions.use_link(*link))
+        return _start_session(visit, await sessions.use_link(*link))
     visit.grant = await sessions.read_link(*link)
     return visit.render("link")
 
@@ -26,9 +29,10 @@ async def sign_in(visit: Visit) -> Response:
     if not visit.posted:
         return visit.render("console/sign_in")
     try:
-        return _begin(visit, await sessions.sign_in(visit.engine, visit.form.get("key", "")))
+        token = await sessions.sign_in(visit.engine, visit.form.get("key", ""))
     except Refusal as refusal:
         return visit.render("console/sign_in", refusal.status, wrong=True)
+    return _start_session(visit, token)
 
 
 @pages.add("POST", PORTAL + "/sign-out", "session")
@@ -40,7 +44,7 @@ async def sign_out(visit: Visit) -> Response:
     return response
 
 
-def _begin(visit: Visit, token: str) -> Response:
+def _start_session(visit: Visit, token: str) -> Response:
     visit.token = token
     response = visit.redirect()
     visit.set_cookie(response, SESSION_COOKIE, token)

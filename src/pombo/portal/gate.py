@@ -1,4 +1,8 @@
-"""What every page passes through: the session, CSRF and reach checks, and the safety headers."""
+"""The checks that run before every page, and the security headers that go out with it.
+
+A request needs a session, a form needs that session's CSRF token, and an endpoint or a delivery
+in the path must be one that the session may see.
+"""
 
 import asyncio
 import hmac
@@ -17,8 +21,8 @@ from pombo.portal.visit import LOCALE_COOKIE, Visit
 from pombo.store import Unavailable
 
 _MAX_FORM_BYTES = 512 * 1024
-_MAX_OPEN_FORM_BYTES = 8 * 1024  # From someone who has not signed in.
-_MAX_FORM_FIELDS = 5000  # Room for a checkbox for every event type.
+_MAX_OPEN_FORM_BYTES = 8 * 1024  # The limit for someone who has not signed in.
+_MAX_FORM_FIELDS = 5000  # Enough for a checkbox for every event type.
 _FORM_S = 30
 _CSP = (
     "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
@@ -55,7 +59,7 @@ def route(engine: Engine, page: Page) -> Route:
 
 
 async def _admit(visit: Visit, page: Page) -> None:
-    # This also covers signing in, where there is no session to tie a token to.
+    # Unlike the CSRF token, this check also protects the sign-in forms, which have no session yet.
     if visit.posted and visit.request.headers.get("sec-fetch-site", "same-origin") != "same-origin":
         raise Refusal("forbidden", "The form came from another site.")
     if page.needs == "nothing":

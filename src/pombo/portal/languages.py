@@ -13,7 +13,7 @@ _RANGE = re.compile(r"\s*([a-z]++)[a-z0-9-]*+\s*+(?:;\s*q=([01](?:\.\d*)?))?\s*"
 
 
 def choose_locale(wishes: Iterable[str | None], accept_language: str) -> Locale:
-    """The first wish that can be met, or else the browser's best."""
+    """The first of `wishes` that has a translation, or else the one the browser ranks highest."""
     for wish in wishes:
         if wish in NAMES:
             return wish

@@ -1,4 +1,4 @@
-"""How a page is declared. The gate's checks follow from it."""
+"""Declaring a page: its methods, its path, and the access that `gate` requires for it."""
 
 from collections.abc import Awaitable, Callable
 from typing import Literal
@@ -25,7 +25,7 @@ class Page(Struct):
 
 class Pages(list[Page]):
     def add(self, methods: str, path: str, needs: Needs = "write") -> Callable[[Handler], Handler]:
-        """A page is closed to read-only sessions unless it says otherwise."""
+        """Declare a page. By default it needs a session that may make changes."""
 
         def declare(handler: Handler) -> Handler:
             self.append(Page(methods.split(), path, handler, needs))

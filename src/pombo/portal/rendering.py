@@ -1,4 +1,4 @@
-"""The templates of each language, and the filters that they use."""
+"""The Jinja environment for each language, and the filters that templates use."""
 
 import html
 import re
@@ -24,9 +24,10 @@ from pombo.portal.assets import STATIC
 
 _HERE = Path(__file__).parent
 _UNITS = {"day": 86_400_000, "hour": 3_600_000, "minute": 60_000, "second": 1000, "millisecond": 1}
-# Past this a body is shown as it is: laying it out would hold up the node's other work.
+# A longer body is shown unformatted, because formatting it would hold up the node's other work.
 _MAX_LAID_OUT_CHARS = 16_384
-_MAX_CONTAINERS = 400  # Indentation grows with the square of the depth.
+# So is one with more objects and arrays: indentation grows with the square of their depth.
+_MAX_CONTAINERS = 400
 _JSON_TOKEN = re.compile(r'("(?:[^"\\]|\\.)*")(:?)|[^\s\[\]{},"]+')
 
 
@@ -60,7 +61,7 @@ def environment(tag: models.Locale) -> Environment:
 
 
 def translations(tag: models.Locale) -> NullTranslations:
-    """Compiled in memory, so that there is no build step."""
+    """Compile a language's catalogue in memory, so that the package needs no build step."""
     if tag == "en":
         return NullTranslations()
     compiled = BytesIO()
@@ -82,7 +83,7 @@ def _percent(locale: Locale, part: int, whole: int) -> str:
 
 
 def _duration(locale: Locale, length: str | int) -> str:
-    """Of seconds, or of text such as "2h36m"."""
+    """Put a length of time into words. It is given in seconds, or as text such as "2h36m"."""
     left_ms = parse_duration(length) // 1000 if isinstance(length, str) else length * 1000
     parts = []
     for unit, unit_ms in _UNITS.items():
@@ -93,20 +94,20 @@ def _duration(locale: Locale, length: str | int) -> str:
 
 
 def _time(locale: Locale, moment: datetime, style: str = "full") -> Markup:
-    """In UTC, until the page's script puts it in the viewer's zone."""
+    """A <time> element in UTC. The page's script rewrites it in the viewer's time zone."""
     text = format_datetime(moment, "HH:mm" if style == "hour" else "d MMM, HH:mm:ss", locale=locale)
     tag = Markup('<time datetime="{}" data-style="{}">{} UTC</time>')
     return tag.format(moment.isoformat(timespec="milliseconds"), style, text)
 
 
 def _json(text: str) -> str:
-    """Indented and coloured. Numbers and strings keep their exact text."""
+    """Indent and colour JSON. Numbers and strings keep their exact text."""
     if len(text) > _MAX_LAID_OUT_CHARS or text.count("{") + text.count("[") > _MAX_CONTAINERS:
         return text
     laid_out = msgspec.json.format(text)
     if len(laid_out) > 4 * _MAX_LAID_OUT_CHARS:
         return text
-    # Quotes mean nothing between tags, and the pattern needs them to find the strings.
+    # Quotes are left unescaped: they are safe between tags, and the pattern finds strings by them.
     return Markup(_JSON_TOKEN.sub(_coloured, html.escape(laid_out, quote=False)))
 
 

@@ -33,7 +33,7 @@ class Visit:
         self.token = request.cookies.get(SESSION_COOKIE, "")
         self.session: Session | None = None
         self.grant = Grant()
-        # A proxy may serve Pombo under a path, which it strips and browsers need.
+        # A proxy may serve Pombo under a path. It strips that from requests, but links need it.
         self.root = urlsplit(engine.settings.public_url or "").path
 
     @property
@@ -63,7 +63,10 @@ class Visit:
 
     @property
     def place(self) -> str:
-        """Each portal session has a path, and so a cookie, of its own: two never mix."""
+        """The session's own part of the portal's path.
+
+        Its cookie is limited to that path, so one browser can have several accounts open at once.
+        """
         return self._derive("place")[:16]
 
     @property
@@ -82,7 +85,7 @@ class Visit:
         return self.home + path + (f"?{urlencode(given)}" if given else "")
 
     def here(self, **changes: object) -> str:
-        """This page with another query, less the notice of what was just done."""
+        """A link to this page with changes to its query, and without the `done` notice."""
         query = {name: value for name, value in self.query.items() if name != "done"} | changes
         return "?" + urlencode({name: value for name, value in query.items() if value})
 
@@ -97,7 +100,10 @@ class Visit:
         return RedirectResponse(self.url(path, **query), 303)
 
     def set_cookie(self, response: Response, name: str, value: str) -> None:
-        """With no value, deletes it. Starlette writes `Partitioned` only from Python 3.14."""
+        """Set a cookie, or delete it if `value` is empty.
+
+        The header is written here because Starlette can write `Partitioned` only from Python 3.14.
+        """
         https = (self.engine.settings.public_url or "").startswith("https:")
         framed = self.request.headers.get("sec-fetch-dest") == "iframe"
         cookie = f"{name}={value}; Path={self.home}; HttpOnly"

@@ -19,7 +19,7 @@ from pombo.operations.paging import Paging
 from pombo.portal.page import Pages
 from pombo.portal.visit import Visit, convert
 
-# The length of a step, and how many there are.
+# For each period of the charts: the time that one bar covers, and the number of bars.
 _PERIODS = {"hour": (MINUTE, 60), "day": (30 * MINUTE, 48)}
 _PAGE = 25
 
@@ -57,7 +57,7 @@ async def add_account(visit: Visit) -> Response:
     return visit.render("console/new_account", 409, refusal=None, taken=True)
 
 
-# The id goes in the query, because a browser would resolve one such as `..` in a path.
+# The id goes in the query: an account may be called `..`, which a browser removes from a path.
 @pages.add("GET POST", "/console/account")
 async def show_account(visit: Visit) -> Response:
     account = await accounts.get_account(visit.engine, visit.query.get("id", ""))

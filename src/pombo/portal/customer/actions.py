@@ -46,7 +46,7 @@ async def _activate(visit: Visit, test: str | None = None) -> Response:
     """The page that follows offers to recover what the endpoint missed."""
     before = await endpoints.get_endpoint(*visit.endpoint)
     await endpoints.activate_endpoint(*visit.endpoint)
-    # The delivery that stopped it may have been waiting since well before.
+    # Missed events can be older than the stop: the delivery that caused it may have waited long.
     policy = visit.engine.settings.all_policies[visit.account.policy]
     failed_for = (policy.disable_after or 0) if before.state_reason == "failing" else 0
     since = before.state_since - timedelta(microseconds=policy.window + failed_for)
@@ -67,7 +67,9 @@ async def recover(visit: Visit) -> Response:
     counting, result = "count" in visit.form, None
     if visit.posted:
         result = await resending.recover(*visit.endpoint, models.Recovery(since, dry_run=counting))
-    return visit.render("recover", endpoint=endpoint, since=since, result=result, counted=counting)
+    return visit.render(
+        "customer/recover", endpoint=endpoint, since=since, result=result, counted=counting
+    )
 
 
 @pages.add("GET POST", ENDPOINT + "/secret")
@@ -75,16 +77,18 @@ async def reveal_secret(visit: Visit) -> Response:
     """Revealing is logged, so only a POST does it."""
     endpoint = await endpoints.get_endpoint(*visit.endpoint)
     secret = (await endpoints.reveal_secret(*visit.endpoint)).secret if visit.posted else None
-    return visit.render("secret", endpoint=endpoint, secret=secret)
+    return visit.render("customer/secret", endpoint=endpoint, secret=secret)
 
 
 @pages.add("GET POST", ENDPOINT + "/rotate")
 async def rotate_secret(visit: Visit) -> Response:
     if not visit.posted:
-        return visit.render("rotate", endpoint=await endpoints.get_endpoint(*visit.endpoint))
+        return visit.render(
+            "customer/rotate", endpoint=await endpoints.get_endpoint(*visit.endpoint)
+        )
     rotation = convert({"grace": visit.form.get("grace", "24h")}, models.Rotation)
     await endpoints.rotate_secret(*visit.endpoint, rotation)
-    # Not shown here: reloading the answer to this POST would rotate the secret again.
+    # Redirect instead of showing the secret, because reloading this answer would rotate it again.
     return _back(visit, done="rotated")
 
 

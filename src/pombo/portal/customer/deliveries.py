@@ -18,12 +18,12 @@ pages = Pages()
 
 
 async def history_of_endpoint(visit: Visit) -> dict[str, Any]:
-    """The part of an endpoint's page that follows from the query."""
+    """The deliveries and the test result that the query of an endpoint's page asks for."""
     given = {name: visit.query.get(name, "").strip() for name in ("state", "event_type", "cursor")}
     times = {name: read_time(visit.query, name) for name in ("since", "until")}
     page: models.Page[models.Delivery] = models.Page([], None)
     test = None
-    # An id or a type that cannot exist finds nothing, like one that does not.
+    # A malformed id or type is not an error here: the search just finds nothing.
     try:
         if event_id := visit.query.get("event", "").strip():
             event = await history.get_event(visit.engine, visit.account.id, event_id.lower())
@@ -69,7 +69,7 @@ async def _delivery_page(visit: Visit, refusal: Refusal | None = None) -> Respon
         whole_url = not visit.grant.read_only
         endpoint = await endpoints.get_endpoint(*account, delivery.endpoint_id, whole_url)
     return visit.render(
-        "delivery",
+        "customer/delivery",
         refusal.status if refusal else 200,
         delivery=delivery,
         event=await history.get_event(*account, delivery.event_id),

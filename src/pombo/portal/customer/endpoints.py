@@ -18,7 +18,7 @@ pages = Pages()
 @pages.add("GET", PORTAL + "/", "session")
 async def list_endpoints(visit: Visit) -> Response:
     policy = accounts.get_policy(visit.engine, visit.account.policy)
-    return visit.render("endpoints", activities=await _activities(visit), policy=policy)
+    return visit.render("customer/endpoints", activities=await _activities(visit), policy=policy)
 
 
 @pages.add("GET POST", PORTAL + "/endpoints/new")
@@ -44,7 +44,7 @@ async def show_endpoint(visit: Visit) -> Response:
         raise not_found("endpoint")
     types = await catalogue.list_summaries(visit.engine)
     return visit.render(
-        "endpoint",
+        "customer/endpoint",
         activity=activity,
         endpoint=activity.endpoint,
         filter=EndpointForm.showing(activity.endpoint).filter,
@@ -76,7 +76,9 @@ async def edit_endpoint(visit: Visit) -> Response:
 @pages.add("GET POST", ENDPOINT + "/remove")
 async def remove_endpoint(visit: Visit) -> Response:
     if not visit.posted:
-        return visit.render("remove", endpoint=await endpoints.get_endpoint(*visit.endpoint))
+        return visit.render(
+            "customer/remove", endpoint=await endpoints.get_endpoint(*visit.endpoint)
+        )
     await endpoints.remove_endpoint(*visit.endpoint)
     return visit.redirect(done="removed")
 
@@ -92,7 +94,7 @@ async def _form_page(
     visit: Visit, form: EndpointForm, refusal: Refusal | None = None, **context: Any
 ) -> Response:
     return visit.render(
-        "endpoint_form",
+        "customer/endpoint_form",
         refusal.status if refusal else 200,
         form=form,
         refusal=refusal,

@@ -1,4 +1,4 @@
-"""Between what people type and the API's shapes."""
+"""Converts between what people type in forms and the API's shapes."""
 
 import re
 from contextlib import suppress
@@ -69,7 +69,7 @@ def _pairs(form: QueryParams, field: str) -> Pairs:
 
 
 def read_values(text: str) -> list[Any]:
-    """Separated by commas. What reads as a JSON scalar is one, and the rest is text."""
+    """Read a filter's comma-separated values. Each is a JSON scalar if it can be, or else text."""
     values = []
     words = filter(None, (match[1].strip() for match in _VALUE.finditer(text)))
     for word in islice(words, _MAX_VALUES + 1):  # One too many is enough to have them refused.
@@ -81,7 +81,7 @@ def read_values(text: str) -> list[Any]:
 
 
 def write_values(values: list[models.Scalar]) -> str:
-    """Quotes only what would not read back the same without."""
+    """The reverse of `read_values`. Text is quoted only if it would be misread without quotes."""
     return ", ".join(
         value
         if isinstance(value, str)

@@ -21,7 +21,7 @@ def example_of(event_type: models.EventType) -> str | None:
 async def list_event_types(visit: Visit) -> Response:
     page = await catalogue.list_event_types(visit.engine, Paging(cursor=visit.query.get("cursor")))
     page.data.sort(key=lambda each: each.name)
-    return visit.render("event_types", page=page, example_of=example_of)
+    return visit.render("customer/event_types", page=page, example_of=example_of)
 
 
 @pages.add("GET", PORTAL + "/help", "session")
@@ -30,4 +30,4 @@ async def show_help(visit: Visit) -> Response:
     statuses: dict[str, list[str]] = {}
     for status, action in sorted(policy.responses.items()):
         statuses.setdefault(action, []).append(status)
-    return visit.render("help", policy=policy, statuses=statuses, tests=TESTS_PER_MINUTE)
+    return visit.render("customer/help", policy=policy, statuses=statuses, tests=TESTS_PER_MINUTE)

@@ -1,4 +1,4 @@
-// Every page works without this. It adds local times, live updates, copying and extra form rows.
+// Every page works without this script. It adds local times, live updates, copying and extra form rows.
 
 const POLL_MS = 3000;
 const COPIED_MS = 1500;
@@ -24,7 +24,7 @@ function localise(root) {
   return root;
 }
 
-// The server writes and reads these fields in UTC.
+// The server writes and reads date fields in UTC, so they are converted in both directions.
 function localiseField(input) {
   if (input.value) {
     const moment = new Date(`${input.value}Z`);
@@ -124,7 +124,7 @@ localise(document);
 document.querySelectorAll("input[type=datetime-local]").forEach(localiseField);
 follow();
 
-// A page that the browser is only preparing must not use its link up.
+// A sign-in link works once, so it is not used while the browser is only prerendering its page.
 const signIn = () => document.querySelector("[data-submit] button")?.click();
 if (document.prerendering) document.addEventListener("prerenderingchange", signIn);
 else signIn();
