@@ -1,4 +1,4 @@
-"""Comparing the ledger with what was promised, and with Pombo's records, once all is quiet."""
+"""After a run, compares what was observed with Pombo's guarantees and with its own records."""
 
 from collections import Counter, defaultdict
 
@@ -13,7 +13,7 @@ _ATTEMPTS = """SELECT event_id, endpoint_id, started_at, duration_us, error
 
 
 async def count_unfinished(records, endpoints):
-    """Deliveries and outbox rows that still need work. What waits for tomorrow's quota does not."""
+    """Count the deliveries and outbox rows that need work, except those waiting for quota."""
     capped = ", ".join(f"'{each}'" for each, path in endpoints.items() if _is_capped(path))
     [(count,)] = await records.fetch(
         f"""SELECT (SELECT count(*) FROM outbox) + count(*) FROM deliveries
@@ -73,7 +73,7 @@ def _count_duplicates(ledger, attempts):
 
 
 def _check_caps(ledger, deliveries, attempts):
-    """Gives the capped account's deliveries that wait although it has quota left."""
+    """Check the quota and backlog limits. Returns how many deliveries wait despite spare quota."""
     by_day = Counter(at // _DAY for _, path, at, *_ in attempts if _is_capped(path))
     pending = sum(_is_capped(path) and how == "pending" for (_, path), how in deliveries.items())
     most = max(by_day.values(), default=0)
@@ -85,7 +85,7 @@ def _check_caps(ledger, deliveries, attempts):
 
 
 def _check_leases(ledger, attempts):
-    """An attempt that nobody reported on counts as running for the whole of its lease."""
+    """Check the concurrency limits. An attempt with no result counts for its whole lease."""
     changes = defaultdict(list)
     for _, path, started_at, duration_us, _ in attempts:
         ended_at = started_at + (duration_us or workload.LEASE_S * _SECOND)

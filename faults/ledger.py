@@ -19,7 +19,8 @@ class Ledger:
         self.requests = Counter()  # By account.
         self.late = 0  # Requests that came after their lease.
 
-        self.limits_passed = Counter()  # These two count by a description.
+        # This and `wrongs` map the description of a problem to how often it happened.
+        self.limits_passed = Counter()
         self.wrongs = Counter()
 
     def take_numbers(self, count):

@@ -79,7 +79,7 @@ class Load:
             await asyncio.sleep(pause - asyncio.get_running_loop().time())
 
     async def publish_without_keys(self):
-        """Never repeated, so only Pombo can keep a commit in doubt from being made twice."""
+        """Publish each event once, with no idempotency key: any duplicate is Pombo's fault."""
         random = Random(f"{self._seed} without keys")
         while not self.stopping:
             numbers, event_type = self._ledger.take_numbers(2), workload.PLAIN_TYPE
@@ -88,7 +88,7 @@ class Load:
             await asyncio.sleep(random.uniform(0, 0.04))
 
     async def _offer_to_any(self, random, path, body, events):
-        """As a load balancer would: any node, except one that has just failed to answer."""
+        """Publish through any node but one that has just failed, as a load balancer would."""
         nodes = [node for node in self._nodes if node.port and node.shunned_until < time.time()]
         if not nodes:
             return False
@@ -129,7 +129,8 @@ class Load:
         """Transactions of uneven length, so that several of these commit out of order."""
         random = Random(f"{self._seed} {name}")
         while not self.stopping:
-            # A transaction that loses its connection may have committed, so it is held to neither.
+            # A transaction that loses its connection may or may not have committed, so the ledger
+            # records it as neither committed nor rolled back.
             with suppress(OSError, asyncpg.PostgresError, asyncpg.exceptions.InternalClientError):
                 await self._write_outbox(url, random)
             await asyncio.sleep(0.1)
@@ -168,7 +169,8 @@ class Load:
         async def offer_batches():
             nonlocal sent, taken
             while taken < until_taken:
-                if sent < _FLOOD_FACTOR * (taken + 15 * _FLOOD_BATCH):  # With those still waiting.
+                # The 15 batches stand for those that the node has received but not yet answered.
+                if sent < _FLOOD_FACTOR * (taken + 15 * _FLOOD_BATCH):
                     sent += _FLOOD_BATCH
                     numbers = self._ledger.take_numbers(_FLOOD_BATCH)
                     events = [(n, accounts[n % _FLOOD_BATCH], workload.PLAIN_TYPE) for n in numbers]

@@ -19,7 +19,7 @@ class Node:
             env=keys,
             **options,
         )
-        self.port = None  # While it is down.
+        self.port = None  # None while the node is down.
         self.shunned_until = 0
         self._ledger = ledger
 
@@ -33,7 +33,7 @@ class Node:
         return int(re.search(r"VmHWM:\s*(\d+) kB", status)[1]) // 1024
 
     async def start(self):
-        self.service.port = 0  # Its last one may have been given to another socket by now.
+        self.service.port = 0  # Its previous port may belong to another socket by now.
         await asyncio.to_thread(self.service.start)
         self.port = self.service.port
 
@@ -53,7 +53,7 @@ class Node:
         self.service.process.signal(number)
 
     def run_db(self, command):
-        """What `pombo db check` or `pombo db repair` objects to, if anything."""
+        """Run `pombo db check` or `pombo db repair`, and return the problems that it reports."""
         service = self.service
         flags = "--data-dir", service.data_dir, "--config", service.directory / "pombo.toml"
         with Process("db", command, *flags, env=service.env) as process:

@@ -1,4 +1,4 @@
-"""A loopback proxy between one node and PostgreSQL, to strike at an exact point of a turn."""
+"""A loopback proxy between a node and PostgreSQL, to cause a fault at an exact point of a turn."""
 
 import asyncio
 from contextlib import suppress
@@ -28,7 +28,7 @@ class Link:
 
     @property
     def client_port(self):
-        """As PostgreSQL sees it."""
+        """The connection's client port, as PostgreSQL sees it."""
         return self.database.get_extra_info("sockname")[1]
 
     def send(self, size):
@@ -62,7 +62,7 @@ class Proxy:
         await asyncio.gather(*self._tasks)
 
     async def catch(self, moment):
-        """The next link to reach that moment in a transaction that stores an event."""
+        """Hold the next connection that reaches `moment` in a transaction that stores an event."""
         caught = asyncio.get_running_loop().create_future()
         self._trap = moment, caught
         return await asyncio.wait_for(caught, _CATCH_S)

@@ -11,7 +11,7 @@ import msgspec
 from faults import workload
 
 _HOLD_S = 0.004  # Long enough for attempts to overlap, and for a kill to find some in flight.
-_REFUSE_EVERY = 53  # Such an event gets a 503 first, so that retries are always under way.
+_REFUSE_EVERY = 53  # One event in this many first gets a 503, so that retries are always under way.
 _ANSWER = b"HTTP/1.1 %d -\r\ncontent-length: 0\r\n\r\n"
 
 
@@ -39,14 +39,15 @@ class Receiver:
             server.close()
 
     def begin(self, path, headers, body):
-        """Gives the status to answer with, and the slots to `release` by then."""
+        """Record a request. Returns the status to answer, and the slots to `release` first."""
         ledger, data, account = self._ledger, _decode(body), workload.account_of(path)
         ledger.requests[account] += 1
         ledger.identify(data.number, headers[b"webhook-id"].decode())
         if data.padding != workload.PADDING:
             ledger.wrongs["body changed"] += 1
 
-        # The timestamp is when the lease began, rounded down, so a younger request is inside it.
+        # The timestamp is the start of the lease, rounded down. A request whose age is under the
+        # lease's length therefore arrived within it.
         age_s = time.time() - int(headers[b"webhook-timestamp"])
         if not 0 <= age_s < 300:
             ledger.wrongs["timestamp that a receiver would reject"] += 1

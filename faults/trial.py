@@ -21,7 +21,10 @@ _OUTBOX_WRITERS = 3
 
 
 class Trial(AsyncExitStack):
-    """A scenario adds nodes, and strikes inside `under_load`. What it enters is closed with it."""
+    """A scenario adds nodes, and causes its fault inside `under_load`.
+
+    Any context that the scenario enters on the trial is closed when the trial ends.
+    """
 
     def __init__(self, name, seed, short):
         super().__init__()
@@ -68,7 +71,7 @@ class Trial(AsyncExitStack):
         self.report.database_faults = await asyncio.to_thread(first.run_db, "check")
 
     async def until(self, what, condition):
-        """A fault that never bites, or is never recovered from, fails the run."""
+        """Wait for `condition`. The run fails if the fault never happens or is never overcome."""
         given_up = time.monotonic() + _WAIT_S
         while not (await met if inspect.isawaitable(met := condition()) else met):
             if time.monotonic() > given_up:
@@ -97,7 +100,7 @@ class Trial(AsyncExitStack):
         self.report.recovery_s = max(self.report.recovery_s, time.monotonic() - began)
 
     async def _settle(self, endpoints):
-        """Until nothing is left to do, or what is left has stopped shrinking."""
+        """Wait until no work is left, or until the amount left has stopped shrinking."""
         fewest, progress_at = float("inf"), time.monotonic()
         while fewest and time.monotonic() < progress_at + _STALLED_S:
             await asyncio.sleep(0.3)

@@ -39,7 +39,7 @@ max_backlog = {BACKLOG}
 
 
 def data(number):
-    """The suite knows an event by its own number, whether or not Pombo ever answered."""
+    """An event's data. Its number identifies it even if Pombo never answered with an id."""
     return f'{{"number":{number},"padding":"{PADDING}"}}'
 
 

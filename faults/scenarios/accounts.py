@@ -14,7 +14,7 @@ _BATCH_S = 300
 
 
 async def large(trial):
-    """Their endpoints take no attempts, so all of the work is that of accepting the events."""
+    """Publish to accounts with many endpoints. Nothing is sent, so only accepting is tested."""
     endpoints, events = (600, 16) if trial.short else (1000, 256)
     async with on_postgres(trial, nodes=1):
         [node], records = trial.nodes, trial.records

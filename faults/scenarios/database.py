@@ -21,7 +21,7 @@ async def crash(trial):
 
 
 async def cut_at_commit(trial):
-    """Every other commit reaches the database, and the node cannot tell which."""
+    """Cut connections at COMMIT. Half of the commits arrive, and the node cannot tell which."""
     cuts = 6 if trial.short else 50
     async with through_proxies(trial) as proxies:
         for number in range(cuts):

@@ -20,5 +20,5 @@ def print_banner(
     if steps:
         lines += [Text(), Text("Try this in another terminal:"), Text()]
         lines += [Text(f"  {printable(step)}", "cyan") for step in steps]
-    # Left for the terminal to wrap, so that links and commands can be copied whole.
+    # The terminal wraps long lines itself, so that links and commands can be copied whole.
     Console(stderr=stderr, soft_wrap=True).print(Text("\n").join([*lines, Text()]))

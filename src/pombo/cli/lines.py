@@ -1,4 +1,4 @@
-"""Reads a JSON Lines file of any size, and names each line that is no good."""
+"""Reads a JSON Lines file of any size, and reports each invalid line by its number."""
 
 import io
 import os

@@ -11,14 +11,15 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 _THREADS = 8
-# These are about one item. Any other, such as a wrong key, would meet all the rest too.
+# These statuses concern one item. Any other, such as 401, would fail every item, so it ends the
+# run.
 _OWN_FAULTS = (404, 409, 413, 422, 429)
 
 
 def by_account(
     items: Iterable[T], account_of: Callable[[T], str], work: Callable[[T], R]
 ) -> Iterator[tuple[T, R | Refusal | PomboError]]:
-    """Each item with its result or its refusal. One account's items are done in turn."""
+    """Yields each item with its result or its refusal. One account's items run one by one."""
     from concurrent.futures import ThreadPoolExecutor
 
     def attempt(item: T) -> R | Refusal | PomboError:

@@ -14,7 +14,7 @@ from pombo.store import Store, Unavailable, accounts, overview
 from pombo.store.polling import poll
 from pombo.telemetry.counters import ATTEMPTS, PUBLISHED, UNDELIVERED, Counters
 
-# Besides these, the table has a count of failed deliveries under each reason.
+# The names of the totals. The table also counts failed deliveries, under the name of each reason.
 EVENTS, SUCCEEDED, FAILED = "events", "attempts_succeeded", "attempts_failed"
 PEAKS = BACKLOG, OVERDUE_S = "backlog", "overdue_s"
 
@@ -47,11 +47,12 @@ class ChartTotals:
             raise
 
     async def flush(self) -> None:
-        """An idle node writes nothing."""
+        """Add the counts since the last flush to this minute's totals. An idle node writes none."""
         async with self._store.read() as tx:
             backlog, due_at = await accounts.backlog(tx)
         counts = self._counts()
-        # A write that fails may have happened, so its gains are dropped rather than doubled.
+        # A write that reports a failure may still have committed. Its counts are therefore not
+        # tried again: losing a few is better than counting them twice.
         gains, self._saved = counts - self._saved, counts
         if backlog or gains:
             minute, overdue_s = tx.now - tx.now % MINUTE, (tx.now - (due_at or tx.now)) // SECOND

@@ -34,7 +34,7 @@ class Histogram:
 _BY_STATUS_CLASS = {2: "success", 3: "http_3xx", 4: "http_4xx", 5: "http_5xx"}
 _BRIEF_S = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5)
 
-# Each count's place in a row.
+# Each of these is the index of a count within a row.
 PUBLISHED = _next_cell()
 ATTEMPTS = {
     result: _next_cell()
@@ -52,7 +52,10 @@ class Counters:
         self._rows: Sequence[Row] = [self._row]
 
     def share(self, rows: Sequence[Row], own: int) -> None:
-        """A worker that replaces another carries on its row, so that no count ever falls."""
+        """Count in `rows[own]`, and report the sum of all rows.
+
+        A worker that replaces another takes over its row, so that no total ever falls.
+        """
         self._rows, self._row = rows, rows[own]
 
     def own(self) -> list[float]:
@@ -81,7 +84,8 @@ class Counters:
         for said, times in answers.items():
             row[ATTEMPTS[_result(said)]] += times
 
-        # From an event's arrival, not its turn, so that the queue and the commit are included.
+        # The delay is measured from the time in the event's id, which is when the publish arrived,
+        # so that it includes the wait for a turn and the commit.
         arrivals: dict[int, int] = {}
         for delivery in changes.started:
             if not delivery.attempt_count and delivery.trigger == "event":

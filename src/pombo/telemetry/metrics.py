@@ -25,7 +25,7 @@ class _Scrape(NamedTuple):
 
 
 async def scrape(store: Store, counted: Counters, set_aside: Mapping[str, str]) -> bytes:
-    """The counts are served while the database is away, which is when they are wanted most."""
+    """The text of /metrics. If the database is down, the node's own counts are still served."""
     try:
         async with asyncio.timeout(_DATABASE_S):
             gauges = await _gauges(store)

@@ -63,7 +63,7 @@ def _sqlite_path(settings: Settings) -> Path:
 
 @asynccontextmanager
 async def _opened(settings: Settings, beside_server: bool = False) -> AsyncIterator[Store]:
-    """An existing database, in this version's format."""
+    """Open a database that already exists and has this version's format."""
     from asyncpg import InsufficientPrivilegeError, UndefinedTableError
 
     from pombo.store.postgres.driver import PostgresStore
@@ -130,7 +130,7 @@ async def repair(settings: Settings, remove_unreadable: bool) -> None:
 
 
 async def _with_secret_key(store: Store, settings: Settings) -> Settings:
-    """With the wrong key every endpoint would look damaged, so that is refused."""
+    """Settings with the secret key. A wrong key is refused: every endpoint would look damaged."""
     from pombo.store.vault import Vault
 
     key = _secret_key(settings)
@@ -168,7 +168,8 @@ async def copy(settings: Settings, url: str | None) -> None:
 
     if not (url := url or settings.database):
         raise click.UsageError("Give the postgresql:// URL to copy to.")
-    async with _opened(replace(settings, database=None)):  # Keeps a server from starting on it.
+    # Holding the SQLite database open keeps a server from starting on it during the copy.
+    async with _opened(replace(settings, database=None)):
         target = await PostgresStore.open(url)
         try:
             with whole_file.reading(_sqlite_path(settings)) as source, source:

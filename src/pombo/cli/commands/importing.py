@@ -35,8 +35,10 @@ class EndpointLine(NewEndpoint, kw_only=True):
     account: AccountId
     external_id: Label
     verified: bool = True
-    challenge: bool = False  # Its receiver was written for a sender that had no challenge.
-    state: Any = None  # Databases often export it in capitals.
+    # Off by default, because an imported endpoint's receiver was written for another sender and
+    # will not answer Pombo's challenge.
+    challenge: bool = False
+    state: Any = None  # Checked later, in any letter case, since exports often use capitals.
     account_name: Label | UnsetType | None = UNSET
     policy: Label | UnsetType = UNSET
     envelope: Envelope | UnsetType = UNSET
@@ -112,11 +114,14 @@ class _Import:
         self.new_accounts: set[str] = set()
 
     def take(self, number: int, line: EndpointLine) -> bool:
-        """Whether the endpoint is new. Threads may take lines of different accounts at once."""
+        """Import one line, and return whether its endpoint is new.
+
+        Several threads may call this at once, for lines of different accounts.
+        """
         first = self._first_lines.setdefault((line.account, line.external_id), number)
         if first != number:
             raise invalid("external_id", f"line {first} has the same one. Give each its own.")
-        # Before anything is created, so that a bad line does not leave an empty account.
+        # Check before creating anything, so that a bad line does not leave an empty account.
         _check(line, self._settings)
         account = self._accounts.get(line.account) or self._find(line) or self._create(line)
         self._accounts[line.account] = account

@@ -1,4 +1,4 @@
-"""`pombo activate` and `pombo recover`: across all accounts, after the platform's own fault."""
+"""`pombo activate` and `pombo recover`, which repair all accounts after the platform's outage."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
-# An account's rate counts over a minute, so each round takes a minute at most to get its turn.
+# How often a rate-limited call is tried. Rates are per minute, so each wait is a minute at most.
 _ROUNDS = 10
 
 
@@ -35,7 +35,7 @@ class _Activated(Struct):
 
 
 class _Sweep:
-    """Does one thing to many endpoints. Those whose account is over its rate wait for the rest."""
+    """Applies one call to many endpoints. Rate-limited calls are tried again after the others."""
 
     def __init__(self, label: str, endpoints: list[Endpoint]) -> None:
         self._label, self._endpoints = label, endpoints

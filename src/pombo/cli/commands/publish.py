@@ -19,7 +19,8 @@ from pombo.models import MAX_BATCH_BYTES, MAX_BATCH_EVENTS, BatchEvent, Refused
 if TYPE_CHECKING:
     from pombo.client import BatchItem, Pombo
 
-# A batch is sent once its data passes this, which leaves room for the last event and the fields.
+# A batch is sent once its data passes this size. The rest of the request's limit is left for the
+# event that crossed the line, and for the events' other fields.
 _FULL_BYTES = MAX_BATCH_BYTES // 4
 
 

@@ -29,7 +29,7 @@ class Tally(Struct):
 
 
 class _Round(Struct):
-    """One call that queued events, and the range of their times of publish."""
+    """One recover call: how many events it queued, and between which times they were published."""
 
     queued: int
     since: datetime
@@ -37,7 +37,10 @@ class _Round(Struct):
 
 
 class Recovering:
-    """Its clock counts only its own waits, so that a slow server is not taken for a stall."""
+    """Calls recover for each endpoint until nothing remains, or the endpoint stalls.
+
+    Time is counted only while this class sleeps, so that a slow server is not taken for a stall.
+    """
 
     def __init__(self, pombo: Pombo, recovery: dict[str, Any], patience_s: float) -> None:
         self._pombo, self._recovery, self._patience_s = pombo, recovery, patience_s
@@ -47,7 +50,8 @@ class Recovering:
         self._due_s: dict[str, int] = {}
         self._moved_s: dict[str, int] = {}
         self._least_backlog: dict[str, int] = {}
-        self._rounds: dict[str, _Round] = {}  # The latest that queued anything, by endpoint.
+        # For each endpoint, the latest round that queued anything.
+        self._rounds: dict[str, _Round] = {}
 
     def count(self, account: str, endpoint: str, **narrower: datetime) -> int:
         recovery: dict[str, Any] = self._recovery | narrower
@@ -86,7 +90,7 @@ class Recovering:
         tally.queued += result.queued
         if result.remaining < MAX_REMAINING:
             tally.remaining = result.remaining
-        else:  # The call stopped counting, so go by the full count that was made at the start.
+        else:  # The server stopped counting at its limit, so subtract from our own full count.
             tally.remaining = max(MAX_REMAINING, tally.remaining - result.queued)
         if result.queued:
             self._moved_s[tally.account] = self._now_s
@@ -95,18 +99,20 @@ class Recovering:
         return result.queued
 
     def _resume_at(self, tally: Tally) -> datetime:
-        """Where the last round ended or, if some of its resends have failed, where it began."""
+        """The next call's `since`: the last round's end, or its start if some resends failed."""
         if (last := self._rounds.get(tally.endpoint)) is None:
             since: datetime = self._recovery["since"]
             return since
         failed = self.count(tally.account, tally.endpoint, since=last.since, until=last.until)
-        if failed >= last.queued:  # Being the oldest, they would be sent again for ever.
+        # Every resend failed. These events are the oldest, so going back for them would resend them
+        # for ever and never reach the rest.
+        if failed >= last.queued:
             tally.remaining += failed
             raise Refusal("not_resendable", "Its deliveries fail as fast as they are resent.")
         return last.since if failed else last.until
 
     def _has_room(self, account_id: str) -> bool:
-        """A recover that queues nothing would still use up the customer's rate of resends."""
+        """Whether the backlog has space. Asked first, as even an empty recover uses up the rate."""
         account = self._pombo.get_account(account_id)
         backlog = account.usage.backlog
         if backlog < self._least_backlog.setdefault(account_id, backlog):

@@ -31,7 +31,7 @@ def serve(config: str | None, **flags: Any) -> None:
     Every flag and setting is also a variable, such as POMBO_PORT or POMBO_NETWORK__ALLOW.
     Flags win over variables, and variables over the file.
     """
-    from pombo.server.node import NodeFailed  # Here, so that --help stays quick.
+    from pombo.server.node import NodeFailed  # Imported late, so that --help stays quick.
     from pombo.server.run import run
     from pombo.store import StoreError
 
@@ -40,7 +40,8 @@ def serve(config: str | None, **flags: Any) -> None:
         run(settings, partial(_greet, settings))
     except (ConfigError, StoreError, NodeFailed) as error:
         message = str(error)
-        # The engine finds that a policy in use is gone, but knows nothing of files.
+        # The engine reports a policy that is in use but not configured. Only this command knows
+        # which file should have had it.
         if config and isinstance(error, StoreError) and message.startswith("policies."):
             message = f"{config}: {message}"
         raise click.ClickException(printable(message)) from None

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 _POLL_S = 0.5
 _MOST_A_POLL = 2000
 _SHOWN_AT_START = 10
-# An attempt becomes visible when its transaction commits, which can be after a later one's.
+# Each poll looks back this far, because attempts do not always commit in the order of their times.
 _OVERLAP = timedelta(seconds=5)
 
 

@@ -18,7 +18,7 @@ def demo(seconds: float | None) -> None:
     Everything is real but the retry schedule, which is sped up, and nothing is kept.
     The exit code is 0 only if verified webhooks arrived.
     """
-    import uvloop  # These are here so that --help stays quick.
+    import uvloop  # Imported late, so that --help stays quick.
 
     from pombo.cli.demo.show import run_demo
     from pombo.client import PomboError

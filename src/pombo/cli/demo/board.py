@@ -1,4 +1,4 @@
-"""The demo's screen: a running account of what happens, above a table of totals."""
+"""The demo's screen: a log of what happens, above a table of totals."""
 
 import time
 from collections import Counter
@@ -34,9 +34,9 @@ class Board:
     def show_attempt(self, recent: RecentAttempt) -> None:
         delivery, attempt = recent.delivery, recent.attempt
         endpoint = self._endpoints.get(delivery.endpoint_id)
-        if endpoint is None:  # One that a visitor has only just added.
+        if endpoint is None:  # Somebody has just added it in the portal.
             return
-        # The delivery is as it stands now, which may be a later attempt's doing.
+        # `delivery` is the current state, which describes this attempt only if it was the last.
         state = delivery.state if attempt.number == delivery.attempt_count else "pending"
         if state == "delivered":
             outcome = ("delivered", "green")

@@ -1,4 +1,4 @@
-"""The demo's three customers' servers."""
+"""The three receivers that stand for customers' servers in the demo."""
 
 import os
 import socket
@@ -31,7 +31,8 @@ class Receiver:
             port = stack.enter_context(listen_on("127.0.0.1", 0))
             await stack.enter_async_context(serving(Inbox(self.secret, self._answer), port))
         else:
-            # Held but not listened on: connections fail, and cannot reach some other program.
+            # The port is bound but not listened on, so connections are refused and no other program
+            # can take it.
             port = stack.enter_context(socket.socket())
             port.bind(("127.0.0.1", 0))
         self.url = f"{local_url(port)}/{self.name}"

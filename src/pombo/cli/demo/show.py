@@ -1,4 +1,4 @@
-"""Sets the demo up, and plays the platform's part through the same API as any other."""
+"""Sets the demo up, and publishes to it through the public API as a platform would."""
 
 import asyncio
 import logging
@@ -68,7 +68,7 @@ async def _start_service(stack: AsyncExitStack, stop: asyncio.Event) -> AsyncPom
     directory = stack.enter_context(TemporaryDirectory(prefix="pombo-demo-"))
     listener = stack.enter_context(listen_on("127.0.0.1", 0))
     url = local_url(listener)
-    # The environment is left out: a POMBO_DATABASE there must not draw the demo into real data.
+    # Environment variables are ignored, so that POMBO_DATABASE cannot point the demo at real data.
     flags = _SETTINGS | {"data_dir": directory, "public_url": url}
     settings = with_keys(load_settings(flags, None, environ={}))
     links = await stack.enter_async_context(running_node(settings, listener, stop))
@@ -90,7 +90,7 @@ async def _enrol(pombo: AsyncPombo, receiver: Receiver, board: Board) -> None:
         secret=receiver.secret,
         # Each event for the dead one takes four lines, which would crowd out the others.
         event_types=None if receiver.alive else ["order.created"],
-        verified=not receiver.alive,  # It could pass no test, so it is taken on trust.
+        verified=not receiver.alive,  # The dead receiver cannot pass a test, so it skips it.
     )
     board.show_endpoint(endpoint)
     if receiver.alive:
@@ -117,7 +117,7 @@ async def _play(pombo: AsyncPombo, board: Board, live: Live, stop: asyncio.Event
 async def _report(
     pombo: AsyncPombo, board: Board, shown: set[tuple[str, int]]
 ) -> set[tuple[str, int]]:
-    """Shows what is new, and activates what has been paused a while. Returns what it saw."""
+    """Show new attempts, and activate endpoints paused for a while. Returns the attempts seen."""
     now = datetime.now(UTC)
     attempts = {
         (recent.delivery.id, recent.attempt.number): recent

@@ -79,7 +79,7 @@ def listen(
     With --account, beside `pombo serve --dev`, it creates the account if need be, then registers,
     tests and activates itself. --status and --delay apply from then on.
     """
-    import uvloop  # These are here so that --help stays quick.
+    import uvloop  # Imported late, so that --help stays quick.
 
     from pombo.cli.listen.listener import Listener
     from pombo.config import ConfigError
@@ -95,6 +95,6 @@ def listen(
             uvloop.run(listener.run_alone(secret or new_secret(os.urandom(32)), secret is None))
             return
         with connect(url, api_key, data_dir) as pombo:
-            # A port picked at random will not come back, so its endpoint is of no later use.
+            # The next run would get another random port, so such an endpoint is removed on exit.
             keep = port != 0 or public_url is not None
             uvloop.run(listener.run_registered(pombo, account, secret, keep))

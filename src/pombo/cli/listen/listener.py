@@ -101,7 +101,8 @@ class Listener:
 
 def _pretty(body: bytes) -> Text:
     """Indented without being parsed, so that numbers are shown as they were written."""
-    with suppress(msgspec.DecodeError):  # Python's parser, which let it in, also takes NaN.
+    # Python's parser accepted the body, but msgspec refuses NaN. Such a body is shown as it is.
+    with suppress(msgspec.DecodeError):
         body = msgspec.json.format(body)
     lines = body.decode(errors="replace").split("\n")
     if len(lines) > _MAX_LINES:
@@ -110,7 +111,10 @@ def _pretty(body: bytes) -> Text:
 
 
 def _register(pombo: Pombo, account: str, url: str, secret: str | None) -> tuple[str, str]:
-    """The endpoint's id and secret. One left by an earlier run is taken over, with its retries."""
+    """Register the URL, and return the endpoint's id and secret.
+
+    An endpoint left by an earlier run is reused, so that its pending retries arrive.
+    """
     pombo.put_account(account)
     for endpoint in pombo.list_endpoints(account):
         if endpoint.url == mask_url(url):
