@@ -105,6 +105,7 @@ class Lane(Struct, omit_defaults=True):
     # After an edit, the deliveries created after this have yet to be matched against the new
     # types and filter. Nothing is sent until they have been.
     matched_until: int | None = None
+    paced_until: int = 0  # The endpoint's `rate_per_second` allows no attempt before this.
 
     @property
     def backlog(self) -> int:
@@ -146,6 +147,9 @@ class Account(Struct):
     revision: int = 0  # A new random number whenever one of its endpoints changes.
     wake_at: int | None = None  # When a turn must next look at the account. It may be early.
     due_at: int | None = None  # The earliest due time of the deliveries that it can send.
+    metadata: str | None = None  # As JSON. A turn does not read it, and so finds None here.
+    rate_per_second: int | None = None  # For each endpoint that has no rate of its own.
+    svix_headers: bool = False
     ledger: Ledger = field(default_factory=Ledger)
 
 
@@ -185,6 +189,9 @@ class Endpoint(Struct, frozen=True, dict=True):
     event_types: list[str] | None
     filter: dict[str, list[Scalar]] | None
     credentials: Credentials
+    channels: list[str] | None = None
+    metadata: dict[str, str] = {}
+    rate_per_second: int | None = None
 
     @property
     def failing(self) -> bool:
@@ -209,6 +216,11 @@ class Event(Struct, gc=False):
     created_at: int
     idempotency_key: str | None
     digest: bytes | None
+    channels: str | None = None  # The names, joined by commas.
+
+    @property
+    def channel_names(self) -> list[str]:
+        return self.channels.split(",") if self.channels else []
 
 
 class Delivery(Struct, gc=False):

@@ -24,6 +24,10 @@ async def still_matches(tx: Transaction, endpoint: Endpoint, delivery: Delivery)
 async def _matches(tx: Transaction, endpoint: Endpoint, delivery: Delivery) -> bool:
     if not routing.wants_type(endpoint, delivery.event_type):
         return False
+    if endpoint.channels:
+        found = await events.with_ids(tx, [delivery.event_id])
+        if not (found and routing.wants_channels(endpoint, found[0].channel_names)):
+            return False
     if not endpoint.filter:
         return True
     stored = await events.enveloped_body(tx, delivery.event_id)

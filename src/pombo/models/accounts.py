@@ -5,7 +5,7 @@ from typing import Annotated, Generic, Literal, TypeVar
 
 from msgspec import UNSET, Meta, Struct, UnsetType
 
-from pombo.models.common import Envelope, Input, Label
+from pombo.models.common import Envelope, Input, Label, Metadata, Rate
 
 Action = Literal["retry", "fail", "pause", "disable"]
 Locale = Literal["en", "pt-BR"]
@@ -17,12 +17,16 @@ class AccountChange(Input):
     name: Label | UnsetType | None = UNSET
     policy: Label | UnsetType = UNSET
     envelope: Envelope | UnsetType = UNSET
+    metadata: Metadata | UnsetType = UNSET
+    rate_per_second: Rate | UnsetType | None = UNSET
+    svix_headers: bool | UnsetType = UNSET
 
 
 class NewPortalLink(Input):
     locale: Locale | None = None
     environment: Label | None = None
     read_only: bool = False
+    expires_in: Annotated[str, Meta(max_length=30)] = "15m"
 
 
 class Usage(Struct):
@@ -37,6 +41,9 @@ class Account(Struct):
     envelope: Envelope
     usage: Usage
     created_at: datetime
+    metadata: Metadata = {}
+    rate_per_second: int | None = None
+    svix_headers: bool = False
 
 
 class PortalLink(Struct):

@@ -19,14 +19,20 @@ def _text(pattern: str, max_length: int) -> Meta:
 
 ACCOUNT_CHARACTER = "[A-Za-z0-9._:@+|-]"
 TYPE_CHARACTER = "[A-Za-z0-9._:/-]"
-MAX_NAME = 200
+MAX_NAME = 256
+MAX_CHANNELS = 10
+MAX_RATE = 100_000
+MAX_METADATA_BYTES = 4096
 
 AccountId = Annotated[str, _text(f"{ACCOUNT_CHARACTER}+", MAX_NAME)]
 TypeName = Annotated[str, _text(f"{TYPE_CHARACTER}+", MAX_NAME)]
 TypePattern = Annotated[str, _text(rf"({TYPE_CHARACTER}+\*?|\*)", MAX_NAME + 1)]
-Label = Annotated[str, _text(r"[^\x00-\x1f\x7f]+", 255)]
+Label = Annotated[str, _text(r"[^\x00-\x1f\x7f]+", MAX_NAME)]
 Description = Annotated[str, _text(r"[^\x00]*", 1000)]
 Time = Annotated[datetime, Meta(tz=True)]
+Channel = TypeName  # The two are written with the same characters.
+Rate = Annotated[int, Meta(ge=1, le=MAX_RATE)]
+Metadata = dict[str, str]
 
 T = TypeVar("T")
 

@@ -5,12 +5,23 @@ from typing import Annotated, Literal
 
 from msgspec import UNSET, Meta, Struct, UnsetType
 
-from pombo.models.common import Description, Input, Label, TypePattern
+from pombo.models.common import (
+    MAX_CHANNELS,
+    Channel,
+    Description,
+    Input,
+    Label,
+    Metadata,
+    Rate,
+    TypePattern,
+)
 
 EndpointState = Literal["awaiting_test", "active", "paused", "disabled"]
 StateReason = Literal["manual", "rejected", "unsafe_address", "failing"]
+KeyType = Literal["hmac", "ed25519"]
 Scalar = Annotated[str, Meta(max_length=1000)] | int | float | bool | None
 EventTypes = Annotated[list[TypePattern], Meta(min_length=1, max_length=500)]
+Channels = Annotated[list[Channel], Meta(min_length=1, max_length=MAX_CHANNELS)]
 Filter = Annotated[
     dict[Label, Annotated[list[Scalar], Meta(min_length=1, max_length=100)]], Meta(max_length=20)
 ]
@@ -37,6 +48,10 @@ class NewEndpoint(Input):
     external_id: Label | None = None
     signature: ExtraSignature | None = None
     state: EndpointState | None = None
+    channels: Channels | None = None
+    metadata: Metadata = {}
+    rate_per_second: Rate | None = None
+    key_type: KeyType | None = None
 
 
 class EndpointChange(Input):
@@ -50,11 +65,16 @@ class EndpointChange(Input):
     challenge: bool | UnsetType = UNSET
     ordered: bool | UnsetType = UNSET
     signature: ExtraSignature | UnsetType | None = UNSET
+    external_id: Label | UnsetType | None = UNSET
+    channels: Channels | UnsetType | None = UNSET
+    metadata: Metadata | UnsetType = UNSET
+    rate_per_second: Rate | UnsetType | None = UNSET
 
 
 class Rotation(Input):
     secret: str | None = None
     grace: Annotated[str, Meta(max_length=30)] = "24h"
+    key_type: KeyType | None = None
 
 
 class Endpoint(Struct):
@@ -76,9 +96,13 @@ class Endpoint(Struct):
     external_id: str | None
     signature_scheme: str | None
     created_at: datetime
+    channels: list[str] | None = None
+    metadata: Metadata = {}
+    rate_per_second: int | None = None
+    key_type: KeyType = "hmac"
 
 
-class CreatedEndpoint(Endpoint):
+class CreatedEndpoint(Endpoint, kw_only=True):
     secret: str
 
 

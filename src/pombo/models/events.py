@@ -5,7 +5,16 @@ from typing import Annotated, Any
 
 from msgspec import Meta, Raw, Struct
 
-from pombo.models.common import AccountId, Input, Label, Problem, Time, TypeName
+from pombo.models.common import (
+    MAX_CHANNELS,
+    AccountId,
+    Channel,
+    Input,
+    Label,
+    Problem,
+    Time,
+    TypeName,
+)
 from pombo.models.deliveries import Delivery
 
 MAX_DATA_BYTES = 1024 * 1024
@@ -19,6 +28,7 @@ class NewEvent(Input):
     environment: Label | None = None
     occurred_at: Time | None = None
     idempotency_key: Label | None = None
+    channels: Annotated[list[Channel], Meta(max_length=MAX_CHANNELS)] | None = None
 
 
 class BatchEvent(NewEvent, kw_only=True):
@@ -36,13 +46,14 @@ class Event(Struct):
     occurred_at: datetime
     created_at: datetime
     idempotency_key: str | None
+    channels: list[str] | None = None
 
 
-class Published(Event):
+class Published(Event, kw_only=True):
     deliveries: list[Delivery]
 
 
-class EventDetail(Published):
+class EventDetail(Published, kw_only=True):
     body: str | None
 
 

@@ -4,6 +4,7 @@ import msgspec
 from msgspec import UNSET
 
 from pombo import models
+from pombo.domain import metadata
 from pombo.domain.ids import is_id
 from pombo.domain.policy import NOTICES_POLICY
 from pombo.domain.refusal import invalid, not_found
@@ -19,9 +20,13 @@ async def put_account(
     """Create or update an account. Return it, and whether it is new."""
     settings = engine.settings
     if not is_id("account", account_id):
-        raise invalid("account", "an id is 1 to 200 letters, digits and ._-:@+|.")
+        raise invalid("account", f"an id is 1 to {models.MAX_NAME} letters, digits and ._-:@+|.")
     if change.policy is not UNSET and change.policy not in settings.all_policies:
         raise invalid("policy", f"use one of {', '.join(settings.all_policies)}.")
+    fields = msgspec.to_builtins(change)
+    if change.metadata is not UNSET:
+        metadata.check_metadata(change.metadata)
+        fields["metadata"] = metadata.to_column(change.metadata)
     default = NOTICES_POLICY if account_id == models.NOTICES_ACCOUNT else settings.default_policy
     policy = settings.all_policies[default if change.policy is UNSET else change.policy]
 
@@ -31,7 +36,7 @@ async def put_account(
         if not locked:
             raise not_found("account")  # It was deleted between the two statements.
         [account] = locked
-        for name, value in msgspec.to_builtins(change).items():
+        for name, value in fields.items():
             setattr(account, name, value)
         await accounts.save_settings(unit.tx, account)
         # When the unit of work ends, it applies the new policy to the loaded account's queues.

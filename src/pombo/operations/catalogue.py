@@ -26,7 +26,7 @@ async def put_event_type(
 ) -> models.EventType:
     """Add a type, or replace all of it."""
     if not is_id("event type", name):
-        raise invalid("name", "an event type is 1 to 200 letters, digits and ._-:/.")
+        raise invalid("name", f"an event type is 1 to {models.MAX_NAME} letters, digits and ._-:/.")
     example, schema_text = _given("example", change.example), _given("schema", change.schema)
     if schema_text:
         await engine.context.checker.check_new_schema(schema_text, example)

@@ -3,7 +3,7 @@
 from msgspec.structs import asdict
 
 from pombo import models
-from pombo.domain import causes
+from pombo.domain import causes, metadata
 from pombo.domain.records import Account, Attempt, Delivery, Endpoint, Event
 from pombo.domain.times import MILLISECOND, to_datetime
 from pombo.domain.urls import mask_url
@@ -19,6 +19,9 @@ def account(record: Account, now: int) -> models.Account:
         record.envelope,
         usage,
         to_datetime(record.created_at),
+        metadata=metadata.from_column(record.metadata),
+        rate_per_second=record.rate_per_second,
+        svix_headers=bool(record.svix_headers),  # SQLite gives a number.
     )
 
 
@@ -43,6 +46,9 @@ def endpoint(owner: Account, record: Endpoint, whole_url: bool = True) -> models
         external_id=record.external_id,
         signature_scheme=credentials.signature.scheme if credentials.signature else None,
         created_at=to_datetime(record.created_at),
+        channels=record.channels,
+        metadata=record.metadata,
+        rate_per_second=record.rate_per_second,
     )
 
 
@@ -54,6 +60,7 @@ def event(record: Event) -> models.Event:
         to_datetime(record.occurred_at),
         to_datetime(record.created_at),
         record.idempotency_key,
+        channels=record.channel_names or None,
     )
 
 

@@ -19,9 +19,7 @@ _MAX_EARLIER_SECRETS = 5
 
 def create(locked: LockedAccount, new: NewEndpoint, environment: str, secret: str) -> Endpoint:
     others = locked.endpoints.values()
-    if new.external_id is not None and any(new.external_id == o.external_id for o in others):
-        detail = "`external_id`: another of this account's endpoints has it; change that one."
-        raise Refusal("external_id_conflict", detail)
+    _require_unused(locked, new.external_id)
     if sum(other.environment == environment for other in others) >= locked.policy.max_endpoints:
         detail = (
             f"An environment can have {locked.policy.max_endpoints} endpoints. Remove one first."
@@ -46,13 +44,23 @@ def create(locked: LockedAccount, new: NewEndpoint, environment: str, secret: st
         broken=False,
         created_at=tick,
         changed_at=tick,
-        event_types=routing.tidy_types(new.event_types),
+        event_types=routing.without_repeats(new.event_types),
         filter=routing.tidy_filter(new.filter),
         credentials=Credentials(new.url, secret, new.headers, signature=new.signature),
+        channels=routing.without_repeats(new.channels),
+        metadata=new.metadata,
+        rate_per_second=new.rate_per_second,
     )
     locked.lanes[endpoint.id] = Lane()
     locked.log(endpoint, "created", endpoint.origin)
     return locked.put_endpoint(endpoint)
+
+
+def _require_unused(locked: LockedAccount, external_id: str | None) -> None:
+    others = locked.endpoints.values()
+    if external_id is not None and any(external_id == other.external_id for other in others):
+        detail = "`external_id`: another of this account's endpoints has it; change that one."
+        raise Refusal("external_id_conflict", detail)
 
 
 def edited(endpoint: Endpoint, change: EndpointChange) -> Endpoint:
@@ -65,11 +73,13 @@ def edited(endpoint: Endpoint, change: EndpointChange) -> Endpoint:
         endpoint,
         credentials=replace(endpoint.credentials, **given("url", "headers", "signature")),
         **given("event_types", "filter", "description", "challenge", "ordered"),
+        **given("external_id", "channels", "metadata", "rate_per_second"),
     )
     return replace(
         after,
         origin=origin(after.credentials.url),
-        event_types=routing.tidy_types(after.event_types),
+        event_types=routing.without_repeats(after.event_types),
+        channels=routing.without_repeats(after.channels),
         filter=routing.tidy_filter(after.filter),
     )
 
@@ -85,8 +95,10 @@ def _reroutes(before: Endpoint, after: Endpoint) -> bool:
 
 def narrows(before: Endpoint, after: Endpoint) -> bool:
     """Whether an event that matched before the edit might not match after it."""
-    types, paths = routing.subscription(before)
-    _, new_paths = routing.subscription(after)
+    types, paths, channels = routing.subscription(before)
+    _, new_paths, new_channels = routing.subscription(after)
+    if new_channels and not (channels and channels <= new_channels):
+        return True
     return not (
         all(routing.wants_type(after, pattern) for pattern in types)
         and all(path in paths and paths[path] <= values for path, values in new_paths.items())
@@ -101,6 +113,8 @@ def ends_all_waiting(policy: Policy, before: Endpoint, after: Endpoint) -> bool:
 
 def change(locked: LockedAccount, before: Endpoint, after: Endpoint) -> Endpoint:
     lane = locked.lanes[before.id]
+    if after.external_id != before.external_id:
+        _require_unused(locked, after.external_id)
     if after.ordered != before.ordered:
         locked.recheck_queue(lane)
     if after.challenge and not before.challenge:

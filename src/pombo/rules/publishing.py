@@ -28,9 +28,12 @@ class Publication(Struct, gc=False):
     data: bytes
     occurred_at: int | None = None
     idempotency_key: str | None = None
+    channels: list[str] | None = None
 
     def digest(self) -> bytes:
-        return sha256(f"{self.type}\0{self.environment}\0".encode() + self.data).digest()
+        # Digests are stored, so that of an event with no channels must never change.
+        routed_by = " ".join([self.type, *sorted(self.channels)]) if self.channels else self.type
+        return sha256(f"{routed_by}\0{self.environment}\0".encode() + self.data).digest()
 
 
 def publish(locked: LockedAccount, publication: Publication) -> tuple[Event, list[Delivery]]:
@@ -41,6 +44,8 @@ def publish(locked: LockedAccount, publication: Publication) -> tuple[Event, lis
         if endpoint.environment != event.environment:
             continue
         if not routing.wants_type(endpoint, event.type):
+            continue
+        if endpoint.channels and not routing.wants_channels(endpoint, publication.channels or ()):
             continue
         if endpoint.filter:
             values = values or Values(envelopes.parse(publication.data))
@@ -131,6 +136,7 @@ def _record(locked: LockedAccount, publication: Publication) -> tuple[Event, int
         created_at=tick,
         idempotency_key=publication.idempotency_key,
         digest=publication.digest() if publication.idempotency_key else None,
+        channels=",".join(publication.channels) if publication.channels else None,
     )
     body = locked.changes.bodies[event.id] = envelopes.wrap(event, publication.data)
     locked.changes.events.append(event)

@@ -12,7 +12,9 @@ from pombo.store.driver import Row, Transaction
 
 _SELECT = f"SELECT {columns(Account)}, backlog FROM accounts"
 # A large ledger is not fetched with the lock, because the turn may have no budget left to read it.
-_SELECT_FOR_TURN = f"""SELECT {columns(Account).removesuffix(", ledger")},
+# A turn has no use for the metadata.
+_TURN_COLUMNS = columns(Account).removesuffix(", ledger").replace(" metadata,", " NULL,")
+_SELECT_FOR_TURN = f"""SELECT {_TURN_COLUMNS},
     CASE WHEN octet_length(ledger) <= 8192 THEN ledger END, backlog, octet_length(ledger)
     FROM accounts"""
 _LEDGER = Account.__struct_fields__.index("ledger")
@@ -143,18 +145,22 @@ async def create(tx: Transaction, account_id: str, policy: str, envelope: str) -
 
 async def save_settings(tx: Transaction, account: Account) -> None:
     await tx.fetch(
-        "UPDATE accounts SET name = $2, policy = $3, envelope = $4 WHERE key = $1",
+        """UPDATE accounts SET name = $2, policy = $3, envelope = $4, metadata = $5,
+        rate_per_second = $6, svix_headers = $7 WHERE key = $1""",
         account.key,
         account.name,
         account.policy,
         account.envelope,
+        account.metadata,
+        account.rate_per_second,
+        account.svix_headers,
     )
 
 
 async def mark_deleted(tx: Transaction, key: int) -> None:
     await tx.fetch(
         """UPDATE accounts SET id = NULL, name = NULL, wake_at = NULL, due_at = NULL, backlog = 0,
-        ledger = '{}' WHERE key = $1""",
+        metadata = NULL, ledger = '{}' WHERE key = $1""",
         key,
     )
 

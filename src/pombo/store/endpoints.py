@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 
 import msgspec
 from cryptography.exceptions import InvalidTag
-from msgspec.structs import astuple
+from msgspec.structs import asdict
 
 from pombo.domain.records import Account, Credentials, Endpoint, Hour, LogEntry
 from pombo.domain.unservable import Unservable
@@ -15,6 +15,7 @@ from pombo.store.vault import Vault
 
 _MAX_CACHED_ACCOUNTS = 10_000
 _FIELDS = Endpoint.__struct_fields__
+_JSON_FIELDS = ("event_types", "filter", "channels", "metadata")
 _SAVED = (*_FIELDS, "signature_scheme")
 _UPSERT = f"{insert('endpoints', _SAVED)} ON CONFLICT (id) DO UPDATE SET " + ", ".join(
     f"{name} = excluded.{name}" for name in _SAVED[2:]
@@ -111,19 +112,19 @@ class EndpointCache:
         await tx.execute_each(_UPSERT, [self._seal(endpoint) for endpoint in endpoints])
 
     def _seal(self, endpoint: Endpoint) -> Row:
-        *plain, event_types, paths, credentials = astuple(endpoint)
-        encode = msgspec.json.encode
-        sealed = self._vault.seal(encode(credentials), endpoint.id)
+        values, credentials, encode = asdict(endpoint), endpoint.credentials, msgspec.json.encode
+        values |= {name: encode(values[name]).decode() for name in _JSON_FIELDS}
+        values["credentials"] = self._vault.seal(encode(credentials), endpoint.id)
         scheme = credentials.signature.scheme if credentials.signature else None
-        return *plain, encode(event_types).decode(), encode(paths).decode(), sealed, scheme
+        return *values.values(), scheme
 
     def _open(self, row: Row) -> Endpoint:
-        *plain, event_types, paths, sealed = row
-        decode = msgspec.json.decode
-        credentials = decode(self._vault.open(sealed, row[0]), type=Credentials)
-        values = (*plain, decode(event_types), decode(paths), credentials)
+        values, decode = dict(zip(_FIELDS, row, strict=True)), msgspec.json.decode
+        values |= {name: decode(values[name]) for name in _JSON_FIELDS}
+        opened = self._vault.open(values["credentials"], values["id"])
+        values["credentials"] = decode(opened, type=Credentials)
         # Not strict, because SQLite gives booleans as numbers.
-        return msgspec.convert(dict(zip(_FIELDS, values, strict=True)), Endpoint, strict=False)
+        return msgspec.convert(values, Endpoint, strict=False)
 
 
 def require_whole(account: Account, endpoints: dict[str, Endpoint], unreadable: Unreadable) -> None:

@@ -7,12 +7,14 @@ from typing import NamedTuple
 from msgspec import Struct
 
 from pombo.domain.refusal import Refusal
-from pombo.models import MAX_DATA_BYTES
+from pombo.models import MAX_DATA_BYTES, MAX_NAME
 from pombo.store.driver import Row, Transaction
 
 # A row's account, written exactly as in the index `outbox_queues` so that queries can use it.
 _ACCOUNT = "substr(account, 1, 256)"
 _MAX_COUNTED = 10_000
+_TOO_LONG = MAX_NAME + 1
+_MAX_CHANNELS_CHARS = 4096  # Ample for the longest list of channels that is allowed.
 
 
 class QueuedRow(NamedTuple):
@@ -30,6 +32,7 @@ class Entry(Struct):
     environment: str | None = None
     occurred_at: str | None = None
     idempotency_key: str | None = None
+    channels: str | None = None  # A JSON array.
 
 
 async def anything_waiting(tx: Transaction) -> tuple[bool, bool]:
@@ -72,9 +75,10 @@ async def fronts(tx: Transaction, account_ids: list[str], limit: int) -> dict[st
 async def read(tx: Transaction, row_ids: list[int]) -> list[Entry]:
     """Lock these rows, and return them in the order they were inserted."""
     # Text is cut just past its limit, which is enough to refuse it.
-    sql = f"""SELECT id, {_ACCOUNT}, substr(type, 1, 256),
+    sql = f"""SELECT id, substr(account, 1, {_TOO_LONG}), substr(type, 1, {_TOO_LONG}),
             CASE WHEN octet_length(data) <= $2 THEN data END,
-            substr(environment, 1, 256), CAST(occurred_at AS TEXT), substr(idempotency_key, 1, 256)
+            substr(environment, 1, {_TOO_LONG}), CAST(occurred_at AS TEXT),
+            substr(idempotency_key, 1, {_TOO_LONG}), substr(channels, 1, {_MAX_CHANNELS_CHARS})
         FROM outbox WHERE id = ANY($1) FOR UPDATE"""
     entries = [Entry(*row) for row in await tx.fetch(sql, row_ids, MAX_DATA_BYTES)]
     return sorted(entries, key=lambda entry: entry.id)

@@ -74,7 +74,7 @@ async def publish(call: Call[models.NewEvent]) -> Reply:
         try:
             key = msgspec.convert(header.decode(), models.Label)
         except ValueError:
-            raise invalid("Idempotency-Key", "give 1 to 255 printable characters.") from None
+            raise invalid("Idempotency-Key", "give 1 to 256 printable characters.") from None
         if new.idempotency_key not in (None, key):
             raise invalid("idempotency_key", "it differs from the header; give one of the two.")
         new.idempotency_key = key

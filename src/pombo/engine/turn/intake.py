@@ -15,7 +15,7 @@ from pombo.domain.times import from_datetime
 from pombo.engine.turn.inbox import Accepted, Answer
 from pombo.engine.unit_of_work import NodeContext, UnitOfWork
 from pombo.models import NOTICES_ACCOUNT, BatchEvent, NewEvent
-from pombo.rules import publishing
+from pombo.rules import publishing, routing
 from pombo.rules.publishing import Publication
 from pombo.store import events
 from pombo.store.outbox import Entry
@@ -59,6 +59,7 @@ def _publication(context: NodeContext, account_id: str, new: NewEvent) -> Public
         data=data,
         occurred_at=occurred_at,
         idempotency_key=new.idempotency_key,
+        channels=new.channels and routing.without_repeats(new.channels),
     )
 
 
@@ -87,6 +88,12 @@ def _read_entry(entry: Entry) -> BatchEvent:
     except ValueError:
         raise invalid("occurred_at", "it must fall in the years 1 to 9999.") from None
     fields = msgspec.structs.asdict(entry) | {"data": data, "occurred_at": occurred_at}
+    try:
+        fields["channels"] = msgspec.json.decode(entry.channels or "null")
+    except (msgspec.DecodeError, RecursionError):
+        raise invalid(
+            "channels", 'write a JSON array of names, such as ["eu", "shop_1"].'
+        ) from None
     del fields["id"]
     try:
         return msgspec.convert(fields, BatchEvent)
@@ -122,7 +129,9 @@ async def accept(
         if key in first:
             if first[key].digest == publication.digest():
                 return Accepted(first[key], None, is_new=False)
-            detail = "`idempotency_key`: it was used with another type, environment or data."
+            detail = (
+                "`idempotency_key`: it was used with another type, environment, channels or data."
+            )
             return Refusal("idempotency_conflict", detail)
         event, deliveries = publishing.publish(locked, publication)
         if publication.idempotency_key:
