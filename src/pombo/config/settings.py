@@ -9,9 +9,12 @@ from pombo.domain.addresses import Network
 from pombo.domain.policy import Policy, positive_duration, resolve_policies
 from pombo.domain.signatures import SignatureScheme
 from pombo.domain.targets import parse_target
+from pombo.domain.times import SECOND, parse_duration
 from pombo.models import Label
 
 MIN_KEY_CHARS = 32
+_SHUTDOWN_DELAY_S = 5
+_MAX_SHUTDOWN_DELAY_S = 600
 _POSTGRESQL = ("postgresql://", "postgres://")
 
 KeyText = Annotated[str, Meta(min_length=MIN_KEY_CHARS)]
@@ -74,6 +77,8 @@ class Settings(Table):
     workers: Annotated[int, Meta(ge=1, le=256)] = 1
     api_key: KeyText | None = None
     secret_key: KeyText | None = None
+    old_secret_key: KeyText | None = None
+    shutdown_delay: str | None = None
     default_policy: str = "standard"
     environments: Annotated[tuple[Label, ...], Meta(min_length=1)] = ("production", "sandbox")
     public_url: str | None = None
@@ -89,8 +94,23 @@ class Settings(Table):
             raise ValueError(f"default_policy: {self.default_policy!a} is not one of {names}")
         if self.database is not None and not self.database.startswith(_POSTGRESQL):
             raise ValueError("database: give a postgresql:// URL, or leave it out to use SQLite")
+        if self.old_secret_key is not None and self.secret_key in (None, self.old_secret_key):
+            raise ValueError("old_secret_key: set secret_key too, to the key that replaces it")
+        if self.shutdown_delay_s > _MAX_SHUTDOWN_DELAY_S:
+            raise ValueError("shutdown_delay: it can be 10m at most")
         if self.public_url is not None:
             self.public_url = _base_url(self.public_url)
+
+    @property
+    def shutdown_delay_s(self) -> float:
+        """By default, only a node that may be one of several behind a load balancer waits."""
+        if self.shutdown_delay is None:
+            balanced = self.database and self.role != "worker" and not self.dev
+            return _SHUTDOWN_DELAY_S if balanced else 0
+        try:
+            return parse_duration(self.shutdown_delay) / SECOND
+        except ValueError as error:
+            raise ValueError(f"shutdown_delay: {error}") from None
 
     @cached_property
     def all_policies(self) -> dict[str, Policy]:

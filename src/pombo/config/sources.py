@@ -15,6 +15,7 @@ Key = tuple[str, ...]
 
 _PREFIX = "POMBO_"
 _MAX_FILE_BYTES = 1024 * 1024
+_SECRETS = ("api_key", "secret_key", "old_secret_key", "database")
 _PATHS = {("data_dir",), ("network", "ca_file"), ("portal", "logo")}
 
 
@@ -31,17 +32,22 @@ def from_flags(flags: Mapping[str, Any]) -> Iterator[Value]:
             yield Value((name,), value, f"--{name.replace('_', '-')}")
 
 
-def from_file(path: Path) -> Iterator[Value]:
+def _read_text(path: Path, source: str) -> str:
     try:
         with path.open("rb") as file:
             content = file.read(_MAX_FILE_BYTES + 1)
         if len(content) > _MAX_FILE_BYTES:
-            raise ConfigError(f"{path}: a configuration file can be 1 MiB at most")
-        table = tomllib.loads(content.decode("utf-8-sig"))
+            raise ConfigError(f"{source}: a configuration file can be 1 MiB at most")
+        return content.decode("utf-8-sig")
     except OSError as error:
-        raise ConfigError(f"{path}: {error.strerror}") from None
+        raise ConfigError(f"{source}: {error.strerror}") from None
     except UnicodeDecodeError:
-        raise ConfigError(f"{path}: it is not UTF-8; save it with that encoding") from None
+        raise ConfigError(f"{source}: it is not UTF-8; save it with that encoding") from None
+
+
+def from_file(path: Path) -> Iterator[Value]:
+    try:
+        table = tomllib.loads(_read_text(path, str(path)))
     except (ValueError, RecursionError) as error:
         raise ConfigError(f"{path}: it is not valid TOML: {error}") from None
     for key, value in _leaves((), table):
@@ -51,6 +57,7 @@ def from_file(path: Path) -> Iterator[Value]:
 
 
 def from_variables(environ: Mapping[str, str]) -> Iterator[Value]:
+    yield from _from_secret_files(environ)
     for name, text in sorted(environ.items()):
         key = tuple(name.removeprefix(_PREFIX).lower().split("__"))
         if name.startswith(_PREFIX) and _is_setting(key, text):
@@ -59,6 +66,16 @@ def from_variables(environ: Mapping[str, str]) -> Iterator[Value]:
             except (ValueError, RecursionError) as error:
                 raise ConfigError(f"{name}: {'.'.join(key)}: not valid JSON: {error}") from None
             yield from (Value(*leaf, name) for leaf in _leaves(key, value))
+
+
+def _from_secret_files(environ: Mapping[str, str]) -> Iterator[Value]:
+    """POMBO_API_KEY_FILE, for one, names a file that holds the value of POMBO_API_KEY."""
+    for setting in _SECRETS:
+        variable = f"{_PREFIX}{setting.upper()}"
+        if path := environ.get(name := f"{variable}_FILE", "").strip():
+            if environ.get(variable, "").strip():
+                raise ConfigError(f"{name}: {variable} is set too; use one of them")
+            yield Value((setting,), _read_text(Path(path), f"{name}: {path}").strip(), name)
 
 
 def type_at(key: Key) -> inspect.Type | None:

@@ -42,7 +42,7 @@ async def faulty_accounts(
     store: Store, settings: Settings
 ) -> AsyncIterator[tuple[Account, list[str]]]:
     assert settings.secret_key is not None
-    endpoints = EndpointCache(Vault(settings.secret_key))
+    endpoints = EndpointCache(Vault(settings.secret_key, settings.old_secret_key))
     async for key in _account_keys(store):
         async with store.read() as tx:
             account = (await accounts.with_keys(tx, [key])).get(key)

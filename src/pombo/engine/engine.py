@@ -23,8 +23,9 @@ from pombo.engine.unit_of_work import NodeContext
 from pombo.rules.dispatch import LEASE_MARGIN
 from pombo.rules.locked_account import LockedAccount
 from pombo.store import Clock, Store, StoreError, Transaction, Unavailable, accounts
+from pombo.store.driver import LockedOut
 from pombo.store.endpoints import EndpointCache
-from pombo.store.vault import Vault
+from pombo.store.vault import KEY_CHECK, Vault
 from pombo.telemetry.change_log import log_changes
 from pombo.telemetry.counters import Counters
 
@@ -40,7 +41,7 @@ class Engine:
         assert settings.secret_key is not None
         self.settings = settings
         self.store = store
-        self.vault = Vault(settings.secret_key)
+        self.vault = Vault(settings.secret_key, settings.old_secret_key)
         self.endpoints = EndpointCache(self.vault)
         self.context = NodeContext(settings, store, self.endpoints, random)
         self.inbox = Inbox()
@@ -51,6 +52,7 @@ class Engine:
         self.watchers += [log_changes, self.counters.count_changes]
         self.loop.timers.append(self.counters.count_turn)
         self.failed = False
+        self.leaving = False  # It still serves, but a load balancer should send it nothing more.
         self.on_failure: Callable[[], None] = lambda: None
         self._tasks: list[asyncio.Task[None]] = []
 
@@ -98,9 +100,11 @@ class Engine:
     async def why_not_ready(self) -> str | None:
         """None if a publish can be expected to succeed."""
         try:
-            async with asyncio.timeout(_READY_S), self.store.read():
-                if self.inbox.closed:
+            async with asyncio.timeout(_READY_S), self.store.read() as tx:
+                if self.inbox.closed or self.leaving:
                     return "This node is stopping."
+                if self.vault.old_key and not await self.vault.fits(tx):
+                    raise LockedOut(KEY_CHECK)
                 return Unavailable.detail if self.loop.in_outage else None
         except Unavailable as error:
             return error.detail

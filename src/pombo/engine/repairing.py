@@ -36,8 +36,12 @@ class _Today(Struct):
 async def repair(store: Store, settings: Settings, remove_unreadable: bool) -> AsyncIterator[str]:
     """Mend each account that the check finds fault with. One line for each thing that is done."""
     assert settings.secret_key is not None
+    vault = Vault(settings.secret_key, settings.old_secret_key)
     context = NodeContext(
-        settings, store, endpoints.EndpointCache(Vault(settings.secret_key)), Random()
+        settings,
+        store,
+        endpoints.EndpointCache(vault),
+        Random(),
     )
     async for account, _ in consistency.faulty_accounts(store, settings):
         today = await _count_today(store, account)

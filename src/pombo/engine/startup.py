@@ -11,7 +11,7 @@ from pombo.engine.cache import KeyAndSchemaCache
 from pombo.store import Clock, Store, StoreError, Transaction, Unavailable, accounts, schemes
 from pombo.store.migrate import apply_migrations, get_fact, pin, set_fact
 from pombo.store.sqlite.driver import SqliteStore
-from pombo.store.vault import Vault
+from pombo.store.vault import KEY_CHECK, Vault
 
 _WAKING_BATCH = 500
 
@@ -26,17 +26,23 @@ async def open_store(settings: Settings, clock: Clock | None = None) -> Store:
 
 async def prepare(store: Store, settings: Settings, vault: Vault, cache: KeyAndSchemaCache) -> None:
     try:
-        # One transaction, so that a start which is refused leaves the format as it was.
-        async with store.migrating() as tx:
-            await apply_migrations(tx, store)
-            await vault.require(tx, store.name)
-            await schemes.copy_names_once(tx, vault)
-            await _require_names_in_use(tx, settings)
-            await pin(tx, store, "version", "key_check")
+        await upgrade(store, settings, vault)
         await _apply_policies(store, settings)
         await cache.refresh()
     except Unavailable as error:
         raise StoreError(f"{store.name} is unavailable: {error}") from None
+
+
+async def upgrade(store: Store, settings: Settings, vault: Vault) -> None:
+    """It is one transaction, so settings that are refused leave the format as it was."""
+    async with store.migrating() as tx:
+        await apply_migrations(tx, store)
+        await vault.require(tx, store.name)
+        await schemes.copy_names_once(tx, vault)
+        await _require_names_in_use(tx, settings)
+        await pin(tx, store, "version")
+        if vault.old_key is None:  # A node with two keys carries on when the key is changed.
+            await pin(tx, store, KEY_CHECK)
 
 
 async def _require_names_in_use(tx: Transaction, settings: Settings) -> None:

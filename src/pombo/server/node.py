@@ -10,7 +10,7 @@ from pombo.engine import Engine
 from pombo.engine.turn.in_flight import attempts_that_fit
 from pombo.server.front import Links, banner_links, create_front
 from pombo.server.http import local_url, serving
-from pombo.server.process import raise_open_file_limit, settle_memory
+from pombo.server.process import Stop, raise_open_file_limit, settle_memory
 from pombo.telemetry.chart_totals import ChartTotals
 from pombo.telemetry.counters import Row
 
@@ -26,7 +26,7 @@ class NodeFailed(Exception):
 async def running_node(
     settings: Settings,
     listener: socket.socket,
-    stop: asyncio.Event,
+    stop: Stop,
     counter_rows: Sequence[Row] = (),
     number: int = 0,
 ) -> AsyncIterator[Links]:
@@ -42,7 +42,7 @@ async def running_node(
             engine.counters.share(counter_rows, number)
         engine.own(ChartTotals(engine.store, engine.counters).run())
         # Clients get as many files as attempts do, so neither can leave the other without.
-        await stack.enter_async_context(
+        server = await stack.enter_async_context(
             serving(create_front(engine), listener, max_connections=attempts_that_fit())
         )
         settle_memory()
@@ -50,5 +50,8 @@ async def running_node(
             yield await banner_links(engine, local_url(listener))
         finally:
             engine.stop_sending()
+        if stop.after_delay:
+            engine.leaving = server.leaving = True
+            await asyncio.sleep(settings.shutdown_delay_s)
     if engine.failed:
         raise NodeFailed

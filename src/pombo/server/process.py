@@ -10,9 +10,20 @@ from contextlib import suppress
 _MACOS_OPEN_FILES = 10_240
 
 
-def stop_on_signals() -> asyncio.Event:
-    """An event that SIGTERM or SIGINT sets. A second Ctrl-C ends the process at once."""
-    loop, stop = asyncio.get_running_loop(), asyncio.Event()
+class Stop(asyncio.Event):
+    """Set when the process is to stop."""
+
+    after_delay = False  # Whether a load balancer should first be given time to notice.
+
+
+def stop_on_signals() -> Stop:
+    """SIGTERM stops after the delay, and Ctrl-C without it. A second Ctrl-C exits at once."""
+    loop, stop = asyncio.get_running_loop(), Stop()
+
+    def terminate() -> None:
+        if not stop.is_set():
+            stop.after_delay = True
+            stop.set()
 
     def interrupt() -> None:
         stop.set()
@@ -20,7 +31,7 @@ def stop_on_signals() -> asyncio.Event:
 
     loop.add_signal_handler(signal.SIGINT, interrupt)
     # A repeated SIGTERM changes nothing: a worker gets one from its supervisor and from systemd.
-    loop.add_signal_handler(signal.SIGTERM, stop.set)
+    loop.add_signal_handler(signal.SIGTERM, terminate)
     return stop
 
 

@@ -22,11 +22,11 @@ from pombo.config import Settings
 from pombo.server.front import Links
 from pombo.server.logs import configure_logs
 from pombo.server.node import NodeFailed, running_node
-from pombo.server.process import stop_on_signals
+from pombo.server.process import Stop, stop_on_signals
 from pombo.store import StoreError
 from pombo.telemetry.counters import ROW_LENGTH
 
-Node = Callable[[asyncio.Event], AbstractAsyncContextManager[Links]]
+Node = Callable[[Stop], AbstractAsyncContextManager[Links]]
 
 # Keeps a worker that cannot start, as while the database is away, from using up a core.
 _RESTART_DELAY_S = 1

@@ -36,7 +36,8 @@ async def write(
     accounts: Iterable[Account],
     endpoint_rows: endpoints.EndpointCache,
 ) -> None:
-    await endpoint_rows.save(tx, changes.endpoints.values())
+    if changes.endpoints:
+        await endpoint_rows.save(tx, changes.endpoints.values())
     await endpoints.remove(tx, changes.removed)
     await notices.add(tx, changes.notices)
     writes: dict[Write, list[Row]] = {

@@ -1,6 +1,6 @@
 """Endpoints' rows, their logs and their hourly counts."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 import msgspec
 from cryptography.exceptions import InvalidTag
@@ -10,8 +10,8 @@ from pombo.domain.records import Account, Credentials, Endpoint, Hour, LogEntry
 from pombo.domain.unservable import Unservable
 from pombo.store.accounts import require_ledger
 from pombo.store.columns import columns, insert
-from pombo.store.driver import Row, Transaction
-from pombo.store.vault import Vault
+from pombo.store.driver import LockedOut, Row, Transaction
+from pombo.store.vault import KEY_CHECK, Vault
 
 _MAX_CACHED_ACCOUNTS = 10_000
 _FIELDS = Endpoint.__struct_fields__
@@ -61,6 +61,8 @@ class EndpointCache:
         sql = f"""SELECT {columns(Endpoint)} FROM endpoints
             WHERE account = ANY($1) AND {_NOT_REMOVED}"""
         opened, unreadable = self._open_all(await tx.fetch(sql, list(missing)))
+        if unreadable and not await self._vault.fits(tx):
+            raise LockedOut(KEY_CHECK)
         for endpoint in sorted(opened.values(), key=lambda each: each.created_at):
             missing[endpoint.account][endpoint.id] = endpoint
         for account in accounts:
@@ -109,12 +111,13 @@ class EndpointCache:
             before_key = rows[-1][-1]
 
     async def save(self, tx: Transaction, endpoints: Iterable[Endpoint]) -> None:
-        await tx.execute_each(_UPSERT, [self._seal(endpoint) for endpoint in endpoints])
+        seal = await self._vault.sealer(tx)
+        await tx.execute_each(_UPSERT, [self._seal(endpoint, seal) for endpoint in endpoints])
 
-    def _seal(self, endpoint: Endpoint) -> Row:
+    def _seal(self, endpoint: Endpoint, seal: Callable[[bytes, str], bytes]) -> Row:
         values, credentials, encode = asdict(endpoint), endpoint.credentials, msgspec.json.encode
         values |= {name: encode(values[name]).decode() for name in _JSON_FIELDS}
-        values["credentials"] = self._vault.seal(encode(credentials), endpoint.id)
+        values["credentials"] = seal(encode(credentials), endpoint.id)
         scheme = credentials.signature.scheme if credentials.signature else None
         return *values.values(), scheme
 

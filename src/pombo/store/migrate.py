@@ -5,6 +5,9 @@ from string import Template
 
 from pombo.store.driver import Store, StoreError, Transaction
 
+_FIND_FACTS_IN_POSTGRES = "SELECT 1 WHERE to_regclass('pombo.facts') IS NOT NULL"
+_FIND_FACTS_IN_SQLITE = "SELECT 1 FROM sqlite_schema WHERE name = 'facts'"
+
 
 def migrations() -> list[str]:
     scripts = (files("pombo.store") / "migrations").iterdir()
@@ -17,9 +20,9 @@ async def migrate(store: Store) -> None:
 
 
 async def apply_migrations(tx: Transaction, store: Store) -> None:
-    await tx.run_script(
-        "CREATE TABLE IF NOT EXISTS facts (name TEXT PRIMARY KEY, value TEXT NOT NULL)"
-    )
+    # IF NOT EXISTS would need the right to create tables even when the table exists.
+    if not await tx.fetch(_FIND_FACTS_IN_POSTGRES if store.shared else _FIND_FACTS_IN_SQLITE):
+        await tx.run_script("CREATE TABLE facts (name TEXT PRIMARY KEY, value TEXT NOT NULL)")
     version = await _version(tx, store)
     for number, script in enumerate(migrations()[version:], version + 1):
         await tx.lock_out_nodes()
@@ -30,7 +33,7 @@ async def apply_migrations(tx: Transaction, store: Store) -> None:
 async def require_current(store: Store) -> None:
     async with store.read() as tx:
         if await _version(tx, store) < len(migrations()):
-            raise StoreError(f"{store.name} is in an older format. `pombo serve` upgrades it.")
+            raise StoreError(f"{store.name} is in an older format. `pombo db migrate` upgrades it.")
         await pin(tx, store, "version")
 
 

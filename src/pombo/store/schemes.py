@@ -7,7 +7,7 @@ from cryptography.exceptions import InvalidTag
 
 from pombo.domain.records import Credentials
 from pombo.store.driver import Transaction
-from pombo.store.vault import Vault, sealed_credentials
+from pombo.store.vault import CREDENTIALS, Vault, sealed_values
 
 _decode = msgspec.json.Decoder(Credentials).decode
 
@@ -16,7 +16,7 @@ async def copy_names_once(tx: Transaction, vault: Vault) -> None:
     """Fill in `signature_scheme` for the endpoints that were stored before that column."""
     if not await tx.fetch("DELETE FROM facts WHERE name = 'schemes_to_copy' RETURNING name"):
         return
-    async for rows in sealed_credentials(tx):
+    async for rows in sealed_values(tx, CREDENTIALS):
         names = []
         for key, endpoint_id, sealed in rows:
             with suppress(InvalidTag):  # One damaged endpoint must not stop the upgrade.

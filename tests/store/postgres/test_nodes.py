@@ -143,7 +143,7 @@ async def test_a_node_with_the_old_key_writes_no_secret(nodes, store, account):
     await stale.customer()
     await stale.publish()  # It has this account's endpoints in memory now, but not the other's.
     await (await nodes.start(role="api")).customer("unseen")
-    await rekeying.rekey(store, Vault(SECRET_KEY), Vault("n" * 32))
+    await rekeying.rekey(store, Vault("n" * 32, SECRET_KEY))
     answer = await stale.api.post(f"/v1/accounts/{account}/endpoints", json={"url": URL + "/2"})
     assert answer.status_code == 503
     fresh = await nodes.start(secret_key="n" * 32)

@@ -36,7 +36,7 @@ async def upgrade(store, monkeypatch):
 
 
 async def rekey(store, _):
-    await rekeying.rekey(store, Vault(SECRET_KEY), Vault(NEW_KEY))
+    await rekeying.rekey(store, Vault(NEW_KEY, SECRET_KEY))
 
 
 @pytest.mark.parametrize(("change", "cause"), [(upgrade, "newer Pombo"), (rekey, "secret key")])

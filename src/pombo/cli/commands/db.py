@@ -19,6 +19,7 @@ from pombo.cli.text import printable
 from pombo.config import ConfigError, Settings, keys, load_settings
 from pombo.config.settings import MIN_KEY_CHARS
 from pombo.store import Store, StoreError, Unavailable
+from pombo.store.migrate import migrate as migrate_store
 from pombo.store.migrate import require_current
 from pombo.store.sqlite import whole_file
 
@@ -27,7 +28,7 @@ _NEW_KEY = "POMBO_NEW_SECRET_KEY"
 
 @click.group()
 def db() -> None:
-    """Check, repair, back up or move the database, or change its key.
+    """Check, repair, migrate, back up or move the database, or change its key.
 
     These commands read the same flags, variables and file as `pombo serve`.
     """
@@ -135,7 +136,7 @@ async def _with_secret_key(store: Store, settings: Settings) -> Settings:
 
     key = _secret_key(settings)
     async with store.read() as tx:
-        await Vault(key).require(tx, store.name)
+        await Vault(key, settings.old_secret_key).require(tx, store.name)
     return replace(settings, secret_key=key)
 
 
@@ -185,15 +186,49 @@ async def copy(settings: Settings, url: str | None) -> None:
 
 @db.command()
 @_with_settings
-async def rekey(settings: Settings) -> None:
-    """Change the secret key to POMBO_NEW_SECRET_KEY. Stop the servers first.
+async def migrate(settings: Settings) -> None:
+    """Create the tables, or bring them up to date, as `pombo serve` does when it starts.
 
-    If the key is kept in the data directory, a new one is generated there unless that is set.
-    If this is interrupted, run it again.
+    If the secret key is set, it and the policies are checked too, and a fault changes nothing.
+    """
+    from pombo.engine import startup
+    from pombo.store.vault import Vault
+
+    if not settings.database:
+        settings = keys.with_keys(settings)
+    store = await startup.open_store(settings)
+    try:
+        if settings.secret_key:
+            vault = Vault(settings.secret_key, settings.old_secret_key)
+            await startup.upgrade(store, settings, vault)
+        else:
+            await migrate_store(store)
+    finally:
+        await store.close()
+    _say(f"{store.name} is up to date.")
+
+
+@db.command()
+@_with_settings
+async def rekey(settings: Settings) -> None:
+    """Encrypt everything with a new secret key. If this is interrupted, run it again.
+
+    With POMBO_OLD_SECRET_KEY set, it changes from that to POMBO_SECRET_KEY, beside running nodes
+    that have both.
+
+    Otherwise stop the servers first. It changes to POMBO_NEW_SECRET_KEY or, if the key is kept in
+    the data directory and that is not set, to one that it generates there.
     """
     from pombo.store.admin import rekeying
     from pombo.store.vault import Vault
 
+    if settings.old_secret_key:
+        async with _opened(settings, beside_server=True) as store:
+            vault = Vault(_secret_key(settings), settings.old_secret_key)
+            count = await rekeying.rekey(store, vault)
+        _say(f"The key is changed. Values encrypted again: {count:,}.")
+        _say("The nodes no longer need POMBO_OLD_SECRET_KEY, but earlier backups do.")
+        return
     new = os.environ.get(_NEW_KEY, "").strip()
     if (new or settings.secret_key) and len(new) < MIN_KEY_CHARS:
         raise ConfigError(f"Set {_NEW_KEY} to the new key, of {MIN_KEY_CHARS} characters or more.")
@@ -202,12 +237,12 @@ async def rekey(settings: Settings) -> None:
         if new == old:
             raise ConfigError(f"{_NEW_KEY} is the same as the present key.")
         if settings.secret_key:
-            await rekeying.rekey(store, Vault(old), Vault(new))
+            await rekeying.rekey(store, Vault(new, old))
             _say("The key is changed. Set POMBO_SECRET_KEY to the new one, and start every node.")
             _say("Earlier backups still need the old key.")
         else:
             directory = Path(settings.data_dir)
-            await rekeying.rekey(store, Vault(old), Vault(keys.stage_secret_key(directory, new)))
+            await rekeying.rekey(store, Vault(keys.stage_secret_key(directory, new), old))
             kept = keys.adopt_secret_key(directory)
             _say(f"The key is changed. Back up {directory / 'secret_key'}.")
             _say(f"Earlier backups still need the old key, which is now in {kept}.")

@@ -18,7 +18,7 @@ from pombo.config import load_settings, with_keys
 from pombo.server.http import listen_on, local_url
 from pombo.server.logs import configure_logs
 from pombo.server.node import running_node
-from pombo.server.process import stop_on_signals
+from pombo.server.process import Stop, stop_on_signals
 from pombo.server.run import advertised
 
 ACCOUNT = "demo"
@@ -64,7 +64,7 @@ async def run_demo(seconds: float | None) -> int:
     return sum(receiver.verified for receiver in receivers)
 
 
-async def _start_service(stack: AsyncExitStack, stop: asyncio.Event) -> AsyncPombo:
+async def _start_service(stack: AsyncExitStack, stop: Stop) -> AsyncPombo:
     directory = stack.enter_context(TemporaryDirectory(prefix="pombo-demo-"))
     listener = stack.enter_context(listen_on("127.0.0.1", 0))
     url = local_url(listener)

@@ -18,6 +18,7 @@ _DRAIN_S = 15
 # A server that has been full for this long closes each connection after its next answer. It is
 # longer than PATIENCE_WHEN_FULL_S, so that connections that do nothing are closed first.
 _SHED_AFTER_S = 2
+_LAST_REQUESTS_S = 0.2  # Time for the requests on the last connections to arrive.
 
 log = structlog.get_logger()
 
@@ -25,7 +26,7 @@ log = structlog.get_logger()
 @asynccontextmanager
 async def serving(
     app: ASGIApp, listener: socket.socket, drain_s: float = _DRAIN_S, max_connections: int = 128
-) -> AsyncIterator[None]:
+) -> AsyncIterator["Server"]:
     """Leaving closes the socket, and gives requests in progress `drain_s` to be answered."""
     server = Server(app, listener, max_connections)
     loop = asyncio.get_running_loop()
@@ -38,7 +39,7 @@ async def serving(
 
     timer = loop.call_later(TICK_S, keep_time)
     try:
-        yield
+        yield server
     finally:
         try:
             await server.stop(drain_s)
@@ -57,16 +58,22 @@ class Server:
         self.connections: set[Connection] = set()
         self.date = formatdate(usegmt=True).encode()
         self.stopping = False
-        self.shedding = False  # Whether each answer is the last on its connection.
+        self.leaving = False  # It will stop soon, so clients should not keep connections to it.
         self._listener = listener
         self._loop = asyncio.get_running_loop()
         self._tasks: set[asyncio.Task[None]] = set()
         self._free = max_connections
         self._full_s = 0.0
+        self._listening = True
         self._accepting = False
         listener.setblocking(False)
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # Connections inherit it.
         self._set_accepting(True)
+
+    @property
+    def shedding(self) -> bool:
+        """Whether each answer is the last on its connection."""
+        return self.leaving or self.stopping or self._full_s > _SHED_AFTER_S
 
     def start(self, work: Coroutine[Any, Any, None]) -> None:
         self._tasks.add(task := self._loop.create_task(work))
@@ -74,26 +81,28 @@ class Server:
 
     def _set_accepting(self, wanted: bool) -> None:
         """While this is off, new clients wait in the kernel's queue or go to another worker."""
-        if wanted and not (self._accepting or self.stopping):
+        if wanted and self._listening and not self._accepting:
             self._accepting = True
             self._loop.add_reader(self._listener.fileno(), self._accept)
         elif self._accepting and not wanted:
             self._accepting = False
             self._loop.remove_reader(self._listener.fileno())
 
-    def _accept(self) -> None:
-        """Takes one connection at a time, so that a burst of them is spread over the workers."""
+    def _accept(self) -> bool:
+        """Take one connection, if there is one. Taking no more spreads a burst over the workers."""
         try:
             client, peer = self._listener.accept()
         except (BlockingIOError, ConnectionError):
-            return  # Another worker took it, or the client gave up.
+            return False  # Another worker took it, or the client gave up.
         except OSError as error:
             log.warning("connections cannot be accepted", error=error)
-            return self._set_accepting(False)  # The next tick tries again.
+            self._set_accepting(False)  # The next tick tries again.
+            return False
         self._free -= 1
         self._full_s = 0
         self._set_accepting(self._free > 0)
         self.start(self._connect(client, peer[:2]))
+        return True
 
     async def _connect(self, client: socket.socket, peer: tuple[str, int]) -> None:
         try:
@@ -117,14 +126,19 @@ class Server:
         self._set_accepting(not full)
         # Busy clients could keep every connection for ever, so they are made to queue again.
         self._full_s = self._full_s + TICK_S if full else 0
-        self.shedding = self.stopping or self._full_s > _SHED_AFTER_S
         for connection in list(self.connections):
             connection.tick(TICK_S, full)
 
     async def stop(self, drain_s: float) -> None:
+        self._listening = False
         self._set_accepting(False)
-        self.stopping = self.shedding = True
+        # Closing the socket resets the connections in its queue, whose requests are already sent.
+        while self.leaving and self._free and self._accept():
+            pass
         self._listener.close()
+        if self.leaving and (self.connections or self._tasks):
+            await asyncio.sleep(_LAST_REQUESTS_S)
+        self.stopping = True
         for connection in list(self.connections):
             connection.close_unless_serving()
         with suppress(TimeoutError):

@@ -1,26 +1,73 @@
-"""Encrypting everything again under another key."""
+"""Encrypting everything again under a new key, in short transactions beside running nodes."""
 
-from cryptography.exceptions import InvalidTag
+import asyncio
+from collections.abc import AsyncIterator, Sequence
 
-from pombo.store.driver import Store, StoreError
-from pombo.store.vault import Vault, sealed_credentials
+from pombo.store.driver import Row, Store, StoreError, Transaction
+from pombo.store.migrate import get_fact, set_fact
+from pombo.store.vault import KEY_CHECK, OLD_KEY_CHECK, SEALED, SealedColumn, Vault, sealed_after
 
-_RESEAL = "UPDATE endpoints SET credentials = $2 WHERE key = $1"
+_PAUSE_S = 0.05  # Before trying again the rows that a node had locked.
 
 
-async def rekey(store: Store, old: Vault, new: Vault) -> None:
-    """One transaction, so exactly one of the keys fits. Does nothing if it is the new one."""
+async def rekey(store: Store, vault: Vault) -> int:
+    """Move from the vault's old key to its new one, and say how many values that changed.
+
+    If it is interrupted the database needs both keys, and another call finishes the work.
+    """
+    async with store.read() as tx:
+        await vault.require(tx, store.name)
+    async for _ in _outdated(store, vault):
+        pass  # This finds a damaged value before anything is changed.
     async with store.migrating() as tx:
-        if await new.fits(tx):
-            return
-        await old.require(tx, store.name)
-        await tx.lock_out_nodes()
-        await new.claim(tx)
-        async for rows in sealed_credentials(tx):
-            resealed = []
-            for key, owner, sealed in rows:
-                try:
-                    resealed.append((key, new.seal(old.open(sealed, owner), owner)))
-                except InvalidTag:
-                    raise StoreError(f"Endpoint {owner} is damaged. Nothing changed.") from None
-            await tx.execute_each(_RESEAL, resealed)
+        check = await get_fact(tx, KEY_CHECK)
+        if check and not vault.key.passes(check):
+            await set_fact(tx, OLD_KEY_CHECK, check)
+            # This waits for the transactions that are encrypting with the old key.
+            await set_fact(tx, KEY_CHECK, vault.key.new_check())
+    total, finished = 0, False
+    while not finished:
+        finished = True
+        async for column, keys in _outdated(store, vault):
+            async with store.write() as tx:
+                changed = await _reseal(tx, vault, column, keys)
+            total += changed
+            if changed < len(keys):
+                finished = False
+                await asyncio.sleep(_PAUSE_S)
+    async with store.write() as tx:
+        await tx.fetch("DELETE FROM facts WHERE name = $1", OLD_KEY_CHECK)
+    return total
+
+
+async def _outdated(store: Store, vault: Vault) -> AsyncIterator[tuple[SealedColumn, list[int]]]:
+    """The rows that the new key does not open, a batch at a time."""
+    for column in SEALED:
+        after = 0
+        while rows := await _read_batch(store, column, after):
+            after = rows[-1][0]
+            outdated = [row for row in rows if not vault.key.opens(row[2], row[1])]
+            for _, owner, sealed in outdated:
+                if not (vault.old_key and vault.old_key.opens(sealed, owner)):
+                    raise StoreError(f"{owner} is damaged. `pombo db check` says more.")
+            if outdated:
+                yield column, [row[0] for row in outdated]
+
+
+async def _read_batch(store: Store, column: SealedColumn, after: int) -> Sequence[Row]:
+    async with store.read() as tx:
+        return await sealed_after(tx, column, after)
+
+
+async def _reseal(tx: Transaction, vault: Vault, column: SealedColumn, keys: list[int]) -> int:
+    """It never waits for a row, so it cannot deadlock with a node."""
+    table, key, owner, value = column
+    sql = f"""SELECT {key}, {owner}, {value} FROM {table}
+        WHERE {key} = ANY($1) AND {value} IS NOT NULL FOR UPDATE SKIP LOCKED"""
+    seal = await vault.sealer(tx)
+    rows = [
+        (row_key, seal(vault.open(sealed, row_owner), row_owner))
+        for row_key, row_owner, sealed in await tx.fetch(sql, keys)
+    ]
+    await tx.execute_each(f"UPDATE {table} SET {value} = $2 WHERE {key} = $1", rows)
+    return len(rows)

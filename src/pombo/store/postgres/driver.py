@@ -104,7 +104,8 @@ class PostgresStore:
         except (asyncpg.InsufficientPrivilegeError, asyncpg.InvalidSchemaNameError) as error:
             raise StoreError(
                 f"{self.name}: {error}. Pombo's role must own the schema `pombo`: "
-                "CREATE SCHEMA pombo AUTHORIZATION the_role"
+                "CREATE SCHEMA pombo AUTHORIZATION the_role. "
+                "Or run `pombo db migrate` first, as the role that does."
             ) from None
 
     @asynccontextmanager
