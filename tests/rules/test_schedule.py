@@ -3,10 +3,11 @@
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from pombo.domain.outcome import read_retry_after
 from pombo.domain.policy import resolve_policies
 from pombo.domain.records import Delivery
 from pombo.domain.times import DAY, MINUTE, SECOND
-from pombo.rules.schedule import next_attempt, read_retry_after
+from pombo.rules.schedule import next_attempt
 
 seeded = settings(derandomize=True, deadline=None, max_examples=200, database=None)
 draws = st.lists(st.sampled_from([0.0, 1.0]) | st.floats(0, 1), min_size=6, max_size=6)

@@ -69,6 +69,13 @@ SENTENCES = {
     "answer_too_large": "The answer's body is longer than {detail} bytes.",
     "challenge_missing": "The answer has no webhook-challenge-response header.",
     "challenge_wrong": "The answer's webhook-challenge-response does not match the secret.",
+    # Queues, buckets and brokers.
+    "kind_not_installed": "The sender is not set up for this kind of endpoint.",
+    "service_error": "The service answered {detail}.",
+    "not_the_service": "The answer does not come from this kind of service.",
+    "event_too_large": "The event is larger than the service takes.",
+    "unroutable": "No queue is bound to the exchange for this routing key.",
+    "not_confirmed": "The broker did not accept the message.",
     # Reading the answer.
     "redirect": "The answer is a redirect to {detail}, which is not followed.",
     "not_http": "The answer is not HTTP.",

@@ -33,7 +33,17 @@ AttemptError = Literal[
     "unsafe_address",
     "challenge_mismatch",
     "interrupted",
+    # What a service answered, for the kinds of endpoint other than webhooks.
+    "try_again",
+    "refused",
+    "credentials_wrong",
+    "gone",
 ]
+
+
+def is_success(error: AttemptError | None, status_code: int | None) -> bool:
+    """A kind of endpoint that does not speak HTTP has no status."""
+    return error is None and (status_code is None or 200 <= status_code < 300)
 
 
 class Recovery(Input):
@@ -55,6 +65,10 @@ class Attempt(Struct):
     cause_code: str | None = None
     cause_detail: str | None = None
     extra: bool = False
+
+    @property
+    def succeeded(self) -> bool:
+        return is_success(self.error, self.status_code)
 
 
 class Delivery(Struct):

@@ -15,7 +15,6 @@ extra attempts a minute can fail, plus one for each attempt that succeeded.
 """
 
 from collections.abc import Iterator, Sequence
-from typing import Literal
 
 from pombo.domain.outcome import Outcome
 from pombo.domain.records import CatchUp, Delivery, ExtraKind, Lane
@@ -31,13 +30,6 @@ _MAX_WIDTH = 256
 _FREQUENT_PROBES = 10
 _SHORT_WAIT = MINUTE
 _LONG_WAIT = 5 * MINUTE
-_NOT_TAKEN_STATUSES = frozenset({401, 403, 404, 503})
-
-
-def was_taken(outcome: Outcome) -> Literal["not_taken", "maybe_taken"]:
-    """Whether the receiver may have processed the event, so that sending it again repeats it."""
-    refused = outcome.status_code in _NOT_TAKEN_STATUSES
-    return "not_taken" if refused or not outcome.sent else "maybe_taken"
 
 
 def note_success(locked: LockedAccount, lane: Lane, extra: ExtraKind | None) -> None:
@@ -67,7 +59,7 @@ def note_failure(
     if lane.failures == 1:
         state.probes, state.probe_at = 0, locked.now + _SHORT_WAIT
     state.probe_at = max(state.probe_at, retry_after or 0)
-    state.refusing = was_taken(outcome) == "not_taken"
+    state.refusing = not outcome.maybe_taken
     if extra == "catch_up" and retry_after:
         state.begins_at = max(state.begins_at, min(retry_after, locked.now + _LONG_WAIT))
         _spend_allowance(state, state.allowance)

@@ -3,7 +3,6 @@
 from copy import copy
 
 from pombo.domain.outcome import Outcome
-from pombo.domain.policy import Action
 from pombo.domain.records import Attempt, Delivery, Endpoint, Hour, Lane, Lease
 from pombo.domain.times import HOUR, MINUTE
 from pombo.models import Reason
@@ -65,7 +64,7 @@ def _record(
         error=outcome.error,
         excerpt=None if lease.event_deleted else outcome.excerpt or None,
         cause=outcome.cause,
-        extra=catch_up.was_taken(outcome) if lease.extra else None,
+        extra=("maybe_taken" if outcome.maybe_taken else "not_taken") if lease.extra else None,
     )
     origin = endpoint.origin if endpoint else None
     locked.changes.recorded.append(Recorded(locked.account.id, origin, delivery, attempt))
@@ -93,12 +92,12 @@ def _after_failure(
     outcome: Outcome,
 ) -> None:
     lane = locked.lanes[endpoint.id]
-    retry_after = schedule.read_retry_after(outcome.retry_after, attempt.ended_at)
+    retry_after = outcome.retry_at(attempt.ended_at)
     if outcome.error == "interrupted":
         catch_up.note_interruption(lane, lease.extra)
     elif not lease.url_changed:
         endpoint = health.note_failure(locked, endpoint, lease, outcome, retry_after)
-    action = "retry" if lease.url_changed else _action(locked, outcome)
+    action = "retry" if lease.url_changed else outcome.action(locked.policy)
     # `finish` has dealt with edits, so an older generation means that the endpoint was disabled
     # while this attempt was in flight.
     disabled = delivery.generation != lane.generation
@@ -121,24 +120,14 @@ def _after_failure(
     elif lease.url_changed:
         locked.queue(delivery, min(delivery.due_at, locked.now))  # It goes to the new URL at once.
     else:
-        _retry(locked, endpoint, delivery, attempt, retry_after)
-
-
-def _action(locked: LockedAccount, outcome: Outcome) -> Action:
-    if outcome.error == "unsafe_address":
-        return locked.policy.on_unsafe_address
-    if outcome.error is None and outcome.status_code is not None:
-        return locked.policy.action(outcome.status_code)
-    return "retry"
+        _retry(locked, endpoint, delivery, attempt, retry_after, outcome.slows_endpoint)
 
 
 def _why_test_failed(outcome: Outcome) -> Reason:
     match outcome.error:
         case "challenge_mismatch" | "unsafe_address":
             return outcome.error
-        case None:
-            return "rejected"
-    return "attempts_exhausted"
+    return "rejected" if outcome.answered else "attempts_exhausted"
 
 
 def _retry(
@@ -147,6 +136,7 @@ def _retry(
     delivery: Delivery,
     attempt: Attempt,
     retry_after: int | None,
+    slows_endpoint: bool,
 ) -> None:
     lane = locked.lanes[endpoint.id]
     if catch_up.sent_to_old_url(lane, delivery):
@@ -170,7 +160,7 @@ def _retry(
             retry_after,
             locked.random,
         )
-    if retry_after and attempt.status_code == 429:
+    if retry_after and slows_endpoint:
         # The hold delays all of the endpoint's deliveries. It ends by this one's next attempt, or
         # it could make this one miss its deadline.
         hold = min(retry_after, attempt.ended_at + _LONGEST_HOLD, plan[0] if plan else retry_after)

@@ -1,28 +1,11 @@
 """When a delivery is tried again."""
 
 from bisect import bisect_right
-from datetime import UTC
-from email.utils import parsedate_to_datetime
 from random import Random
 
 from pombo.domain.policy import Policy
 from pombo.domain.records import Delivery
-from pombo.domain.times import MINUTE, NEVER, SECOND, from_datetime
-
-
-def read_retry_after(header: str | None, now: int) -> int | None:
-    """The time a `Retry-After` header asks for, if it is valid and in the future."""
-    text = (header or "").strip()
-    if text.isascii() and text.isdigit():
-        # Twelve digits are already past any deadline.
-        time = now + int(text.lstrip("0")[:12] or "0") * SECOND
-    else:
-        try:
-            date = parsedate_to_datetime(text)
-            time = from_datetime(date.replace(tzinfo=date.tzinfo or UTC))
-        except (ValueError, OverflowError):
-            return None
-    return time if time > now else None
+from pombo.domain.times import MINUTE, NEVER
 
 
 def next_attempt(

@@ -99,4 +99,4 @@ class Counters:
 def _result(answer: str | int | None) -> str:
     if isinstance(answer, str):
         return answer
-    return _BY_STATUS_CLASS.get((answer or 0) // 100, "http_other")
+    return _BY_STATUS_CLASS.get((answer or 200) // 100, "http_other")  # No status is a success.

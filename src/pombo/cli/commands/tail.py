@@ -66,12 +66,12 @@ def _identity(recent: RecentAttempt) -> tuple[str, int]:
 
 
 def _succeeded(recent: RecentAttempt) -> bool:
-    return recent.attempt.error is None and (recent.attempt.status_code or 0) // 100 == 2
+    return recent.attempt.succeeded
 
 
 def _describe(recent: RecentAttempt) -> str:
     attempt, delivery = recent.attempt, recent.delivery
-    outcome = cell(attempt.error or attempt.status_code)
+    outcome = cell(attempt.error or attempt.status_code or "ok")
     parts = [
         cell(attempt.started_at),
         click.style(outcome, fg="green" if _succeeded(recent) else "red"),

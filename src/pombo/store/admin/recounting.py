@@ -111,7 +111,7 @@ async def attempts_between(
     tx: Transaction, account_key: int, since: int, until: int, midnight: int
 ) -> Sequence[Row]:
     """For each endpoint: its id, its attempts on this day's quota, its successes, its failures."""
-    succeeded = "a.error IS NULL AND a.status_code BETWEEN 200 AND 299"
+    succeeded = "a.error IS NULL AND coalesce(a.status_code, 200) BETWEEN 200 AND 299"
     sql = f"""SELECT d.endpoint_id,
             count(*) FILTER (WHERE d.trigger <> 'test' AND a.started_at >= $4),
             count(*) FILTER (WHERE {succeeded}),
