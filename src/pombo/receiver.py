@@ -9,18 +9,25 @@ if not webhook.is_test:
 return Response(status=204, headers=webhook.response_headers)
 """
 
+import base64
 import json
+import time
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
 import standardwebhooks
+from cryptography.exceptions import InvalidSignature
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
 
 __all__ = ["InvalidWebhook", "Webhook", "verify"]
 
 # Beside `id`, each envelope's names for the type, the time and the data.
 _ENVELOPES = (("type", "timestamp", "data"), ("event_type", "occurred_at", "payload"))
+_TOLERANCE_S = 5 * 60
+_MAX_SIGNATURES = 16  # Pombo sends six at most, and each one that is tried reads the whole body.
 
 
 class InvalidWebhook(Exception):
@@ -41,9 +48,41 @@ class Webhook:
     """Send these with the 2xx. They hold the answer to the challenge, if there was one."""
 
 
+class _PublicKey(standardwebhooks.Webhook):
+    """Verifies `v1a` signatures, which the library does not. It answers challenges as usual."""
+
+    def __init__(self, text: str) -> None:
+        raw = base64.b64decode(text.removeprefix("whpk_") + "==")
+        self._key = Ed25519PublicKey.from_public_bytes(raw)
+        super().__init__(raw)
+
+    def verify(
+        self, data: bytes | str, headers: dict[str, str], *, json_parse: bool = False
+    ) -> None:
+        event_id, timestamp = headers.get("webhook-id"), headers.get("webhook-timestamp")
+        if not (event_id and timestamp):
+            raise ValueError("Missing required headers")
+        if not abs(time.time() - float(timestamp)) <= _TOLERANCE_S:
+            raise ValueError("Message timestamp too old or too new")
+        body = data.encode() if isinstance(data, str) else data
+        signed = f"{event_id}.{timestamp}.".encode() + body
+        for signature in headers.get("webhook-signature", "").split(" ")[:_MAX_SIGNATURES]:
+            if signature.startswith("v1a,"):
+                with suppress(InvalidSignature, ValueError):
+                    return self._key.verify(base64.b64decode(signature[4:]), signed)
+        raise ValueError("No matching signature found")
+
+
 def verify(body: bytes, headers: Mapping[str, str], secret: str) -> Webhook:
-    """Takes the body exactly as it arrived. Raises InvalidWebhook."""
-    verifier = standardwebhooks.Webhook(secret)
+    """Takes the body exactly as it arrived. Raises InvalidWebhook.
+
+    `secret` is the endpoint's `whsec_` secret, or its `whpk_` public key.
+    """
+    if secret.startswith("whsk_"):
+        raise ValueError("A whsk_ key is for signing. Verify with the endpoint's whpk_ key.")
+    verifier = (
+        _PublicKey(secret) if secret.startswith("whpk_") else standardwebhooks.Webhook(secret)
+    )
     headers = {name.lower(): value for name, value in headers.items()}
     challenge = headers.get("webhook-challenge")
     answer = {}
@@ -64,7 +103,7 @@ def _unwrap(body: Any, event_id: str) -> tuple[str | None, datetime | None, Any]
     # Data sent with no envelope may look like one. It cannot hold the event's id, though, because
     # the id was made after the data was written.
     if isinstance(body, dict) and body.get("id") == event_id:
-        for event_type, time, data in _ENVELOPES:
-            if body.keys() >= {event_type, time, data}:
-                return body[event_type], datetime.fromisoformat(str(body[time])), body[data]
+        for event_type, moment, data in _ENVELOPES:
+            if body.keys() >= {event_type, moment, data}:
+                return body[event_type], datetime.fromisoformat(str(body[moment])), body[data]
     return None, None, body

@@ -7,20 +7,44 @@ from typing import Literal
 
 import msgspec
 
+from pombo.domain import ed25519
 from pombo.domain.headers import name_fault
 from pombo.domain.refusal import invalid
+from pombo.models import KeyType
 
 MIN_KEY_BYTES = 24
-MAX_KEY_BYTES = 64
+MAX_KEY_BYTES = 75
 
 _SECRET = re.compile(r"whsec_(?P<digits>[A-Za-z0-9+/]+)={0,2}")
 
 
-def new_secret(key: bytes) -> str:
+def new_secret(key: bytes, key_type: KeyType = "hmac") -> str:
+    """`key` is 32 random bytes."""
+    if key_type == "ed25519":
+        return ed25519.new_private_key(key)
     return f"whsec_{base64.b64encode(key).decode()}"
 
 
+def key_type_of(secret: str) -> KeyType:
+    return "ed25519" if secret.startswith(ed25519.PRIVATE_PREFIX) else "hmac"
+
+
+def for_receiver(secret: str) -> str:
+    """What a receiver verifies with. Of an Ed25519 key, only the public half is ever shown."""
+    return ed25519.public_key(secret) if key_type_of(secret) == "ed25519" else secret
+
+
 def check_secret(secret: str) -> None:
+    if secret.startswith(ed25519.PUBLIC_PREFIX):
+        raise invalid("secret", "a whpk_ key can only verify. Give its whsk_ key, which signs.")
+    if key_type_of(secret) == "hmac":
+        _check_shared_secret(secret)
+    elif not ed25519.is_private_key(secret):
+        fix = "write whsk_ and the base64 of a 32-byte seed, or of the seed and its public key."
+        raise invalid("secret", fix)
+
+
+def _check_shared_secret(secret: str) -> None:
     """Padding is optional, as it is for the Standard Webhooks library."""
     match = _SECRET.fullmatch(secret)
     digits = len(match["digits"]) if match else 0

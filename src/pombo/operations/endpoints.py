@@ -7,9 +7,10 @@ from msgspec.structs import asdict, replace
 
 from pombo import models
 from pombo.domain.headers import check_headers
+from pombo.domain.metadata import check_metadata
 from pombo.domain.records import Account, Credentials, Endpoint
 from pombo.domain.refusal import invalid, not_found
-from pombo.domain.signatures import check_secret, new_secret
+from pombo.domain.signatures import check_secret, for_receiver, key_type_of, new_secret
 from pombo.domain.times import parse_duration
 from pombo.domain.urls import mask_url, normalize_url
 from pombo.engine import Engine, rematching
@@ -25,6 +26,11 @@ class EndpointQuery(TimedPaging):
 
     state: models.EndpointState | None = None
     state_reason: models.StateReason | None = None
+    external_id: models.Label | None = None
+
+
+class AccountEndpointQuery(Paging):
+    external_id: models.Label | None = None
 
 
 async def create_endpoint(
@@ -33,12 +39,14 @@ async def create_endpoint(
     _refuse_masks(new)
     new = replace(new, url=normalize_url(new.url, engine.settings.network))
     check_headers(new.headers)
+    check_metadata(new.metadata)
     _check_signature(engine, new.signature)
     environment = choose_environment(engine.settings, new.environment)
-    secret = _choose_secret(new.secret)
+    secret = _choose_secret(new.secret, new.key_type, "hmac")
     async with engine.locked(account_id) as (_, locked):
         endpoint = editing.create(locked, new, environment, secret)
-    return models.CreatedEndpoint(**asdict(views.endpoint(locked.account, endpoint)), secret=secret)
+    shown = views.endpoint(locked.account, endpoint)
+    return models.CreatedEndpoint(**asdict(shown), secret=for_receiver(secret))
 
 
 async def read_endpoint(
@@ -59,13 +67,18 @@ async def get_endpoint(
 
 
 async def list_endpoints(
-    engine: Engine, account_id: str, paging: Paging, whole_url: bool = True
+    engine: Engine,
+    account_id: str,
+    paging: Paging,
+    whole_url: bool = True,
+    external_id: str | None = None,
 ) -> models.Page[models.Endpoint]:
     async with engine.reading(account_id) as (tx, account):
         [endpoints] = await engine.endpoints.load(tx, [account])
     before = paging.before()
+    wanted = [each for each in endpoints.values() if external_id in (None, each.external_id)]
     return paging.page(
-        [each for each in reversed(endpoints.values()) if each.created_at < before],
+        [each for each in reversed(wanted) if each.created_at < before],
         lambda each: [each.created_at],
         lambda each: views.endpoint(account, each, whole_url),
     )
@@ -82,6 +95,7 @@ async def list_all_endpoints(
             *query.times(),
             state=query.state,
             state_reason=query.state_reason,
+            external_id=query.external_id,
         )
         owners = await accounts.with_keys(tx, [endpoint.account for _, endpoint in rows])
     return query.page(
@@ -144,26 +158,32 @@ async def reveal_secret(engine: Engine, account_id: str, endpoint_id: str) -> mo
     async with engine.locked(account_id) as (_, locked):
         endpoint = locked.endpoint(endpoint_id)
         locked.log(endpoint, "secret_revealed")
-    return models.Secret(endpoint.credentials.secret)
+    return models.Secret(for_receiver(endpoint.credentials.secret))
 
 
 async def rotate_secret(
     engine: Engine, account_id: str, endpoint_id: str, rotation: models.Rotation
 ) -> models.Secret:
-    secret = _choose_secret(rotation.secret)
     try:
         grace = parse_duration(rotation.grace)
     except ValueError as error:
         raise invalid("grace", f"{error}.") from None
     async with engine.locked(account_id) as (_, locked):
-        editing.rotate(locked, locked.endpoint(endpoint_id), secret, grace)
-    return models.Secret(secret)
+        endpoint = locked.endpoint(endpoint_id)
+        present_type = key_type_of(endpoint.credentials.secret)
+        secret = _choose_secret(rotation.secret, rotation.key_type, present_type)
+        editing.rotate(locked, endpoint, secret, grace)
+    return models.Secret(for_receiver(secret))
 
 
-def _choose_secret(given: str | None) -> str:
+def _choose_secret(
+    given: str | None, key_type: models.KeyType | None, usual_type: models.KeyType
+) -> str:
     if given is None:
-        return new_secret(secrets.token_bytes(32))
+        return new_secret(secrets.token_bytes(32), key_type or usual_type)
     check_secret(given)
+    if key_type not in (None, key_type_of(given)):
+        raise invalid("key_type", "the `secret` is of the other type. Give only one of the two.")
     return given
 
 
@@ -179,6 +199,8 @@ def _edited(engine: Engine, before: Endpoint, change: models.EndpointChange) -> 
         change.url = normalize_url(change.url, engine.settings.network)
     if change.headers is not UNSET:
         check_headers(change.headers)
+    if change.metadata is not UNSET:
+        check_metadata(change.metadata)
     if change.signature is not UNSET:
         _check_signature(engine, change.signature)
     return editing.edited(before, change)

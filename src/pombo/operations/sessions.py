@@ -7,8 +7,8 @@ from typing import Literal
 from msgspec import Struct
 
 from pombo import models
-from pombo.domain.refusal import Refusal
-from pombo.domain.times import HOUR, MINUTE, to_datetime
+from pombo.domain.refusal import Refusal, invalid
+from pombo.domain.times import DAY, HOUR, MINUTE, SECOND, parse_duration, to_datetime
 from pombo.engine import Engine
 from pombo.engine.turn.intake import choose_environment
 from pombo.operations import views
@@ -19,6 +19,7 @@ Realm = Literal["portal", "console"]
 _Kind = Literal["link", "session"]
 
 _LIFE: dict[_Kind, int] = {"link": 15 * MINUTE, "session": 12 * HOUR}
+_LONGEST_LINK = 7 * DAY
 
 
 class Session(Struct, frozen=True):
@@ -29,13 +30,24 @@ class Session(Struct, frozen=True):
 async def create_portal_link(
     engine: Engine, account_id: str, new: models.NewPortalLink
 ) -> models.PortalLink:
+    life = _link_life(new.expires_in)
     environment = new.environment and choose_environment(engine.settings, new.environment)
     async with engine.reading(account_id) as (_, account):
         grant = Grant(account.key, environment, new.read_only, new.locale)
     async with engine.store.write() as tx:
-        token = await _issue(engine, tx, "portal", "link", grant)
+        token = await _issue(engine, tx, "portal", "link", grant, life)
     url = f"{engine.settings.public_url or ''}/portal/link/{token}"
-    return models.PortalLink(url, to_datetime(tx.now + _LIFE["link"]))
+    return models.PortalLink(url, to_datetime(tx.now + life))
+
+
+def _link_life(expires_in: str) -> int:
+    try:
+        life = parse_duration(expires_in)
+    except ValueError as error:
+        raise invalid("expires_in", f"{error}.") from None
+    if not SECOND <= life <= _LONGEST_LINK:
+        raise invalid("expires_in", "a link can last from 1s to 7d.")
+    return life
 
 
 async def create_console_link(engine: Engine) -> str:
@@ -86,9 +98,17 @@ async def revoke_sessions(engine: Engine, account_id: str) -> None:
         await sessions.revoke(tx, locked.account.key)
 
 
-async def _issue(engine: Engine, tx: Transaction, realm: Realm, kind: _Kind, grant: Grant) -> str:
+async def _issue(
+    engine: Engine,
+    tx: Transaction,
+    realm: Realm,
+    kind: _Kind,
+    grant: Grant,
+    life: int | None = None,
+) -> str:
     token = secrets.token_hex(24)
-    await sessions.add(tx, _digest(engine, realm, kind, token), tx.now + _LIFE[kind], grant)
+    expires_at = tx.now + (life or _LIFE[kind])
+    await sessions.add(tx, _digest(engine, realm, kind, token), expires_at, grant)
     return token
 
 

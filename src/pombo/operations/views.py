@@ -5,6 +5,7 @@ from msgspec.structs import asdict
 from pombo import models
 from pombo.domain import causes, metadata
 from pombo.domain.records import Account, Attempt, Delivery, Endpoint, Event
+from pombo.domain.signatures import key_type_of
 from pombo.domain.times import MILLISECOND, to_datetime
 from pombo.domain.urls import mask_url
 from pombo.rules import limits
@@ -48,6 +49,7 @@ def endpoint(owner: Account, record: Endpoint, whole_url: bool = True) -> models
         created_at=to_datetime(record.created_at),
         channels=record.channels,
         metadata=record.metadata,
+        key_type=key_type_of(credentials.secret),
         rate_per_second=record.rate_per_second,
     )
 

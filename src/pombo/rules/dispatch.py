@@ -91,7 +91,11 @@ def start_tests(
             locked.end(test, "endpoint_changed" if endpoint else "endpoint_removed")
         elif locked.now >= locked.deadline(test):
             locked.end(test, "expired")
-        elif capacity.free and limits.free_slots(locked, endpoint, lane) > 0:
+        elif (
+            capacity.free
+            and limits.free_slots(locked, endpoint, lane) > 0
+            and lane.paced_until <= locked.now
+        ):
             _start(locked, endpoint, lane, test, capacity, starts)
         else:
             lane.tests.append(test.deadline)
@@ -198,6 +202,7 @@ def _start(
     until = locked.now + locked.policy.timeout + LEASE_MARGIN
     test = delivery.trigger == "test"
     locked.lease(delivery, Lease(delivery.attempt_count + 1, locked.now, until, test, False, extra))
+    limits.pace(locked, endpoint, lane)
     lane.served_at = locked.tick()
     locked.served = True
     locked.touch(delivery)

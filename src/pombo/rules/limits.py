@@ -1,8 +1,12 @@
 """An account's backlog, quota and slots, and each endpoint's share of them."""
 
 from pombo.domain.records import Endpoint, Lane, Ledger
-from pombo.domain.times import DAY, next_midnight
+from pombo.domain.times import DAY, MILLISECOND, SECOND, next_midnight
 from pombo.rules.locked_account import LockedAccount
+
+# A turn always comes a little after the moment it was wanted. An endpoint with a rate may make up
+# for this much of that lateness, or else it would lose some of its rate at every attempt.
+_RATE_SLACK = 20 * MILLISECOND
 
 
 def attempts_today(ledger: Ledger, now: int) -> int:
@@ -42,4 +46,17 @@ def opens_at(locked: LockedAccount, endpoint: Endpoint, lane: Lane) -> int | Non
         return None
     if quota_left(locked, endpoint) <= 0:
         return next_midnight(locked.now)
-    return lane.held_until
+    return max(lane.held_until, lane.paced_until)
+
+
+def pace(locked: LockedAccount, endpoint: Endpoint, lane: Lane) -> None:
+    """Count an attempt that starts now against the endpoint's rate, if it has one.
+
+    The gap between attempts is widened by its share of the slack. However the slack is used, any
+    `rate` + 1 attempts then span a second or more, so no second has more than `rate`.
+    """
+    if rate := endpoint.rate_per_second or locked.account.rate_per_second:
+        gap = -(-(SECOND + _RATE_SLACK) // rate)
+        lane.paced_until = max(lane.paced_until, locked.now - _RATE_SLACK) + gap
+    else:
+        lane.paced_until = 0

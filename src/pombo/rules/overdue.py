@@ -52,7 +52,7 @@ def _next_upkeep(locked: LockedAccount, endpoint: Endpoint | None, lane: Lane) -
         return locked.now if lane.tests else NEVER
     times = [*lane.tests]
     if lane.tests and limits.free_slots(locked, endpoint, lane) > 0:
-        times.append(locked.now)
+        times.append(max(locked.now, lane.paced_until))
     if lane.notice_owed and not notices.state_notice_wait(locked, endpoint):
         notices.state_changed(locked, endpoint)
     elif lane.notice_owed:

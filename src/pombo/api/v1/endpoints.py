@@ -12,8 +12,7 @@ from pombo.models import (
     Secret,
 )
 from pombo.operations import endpoints, publishing
-from pombo.operations.endpoints import EndpointQuery
-from pombo.operations.paging import Paging
+from pombo.operations.endpoints import AccountEndpointQuery, EndpointQuery
 
 routes = Routes("Endpoints")
 
@@ -31,15 +30,18 @@ async def create_endpoint(call: Call[NewEndpoint]) -> CreatedEndpoint:
     return await endpoints.create_endpoint(call.engine, call.account, call.input)
 
 
-@routes.add("GET", ACCOUNT + "/endpoints", Page[Endpoint], query=Paging, scope="read")
-async def list_endpoints(call: Call[Paging]) -> Page[Endpoint]:
-    """List an account's endpoints."""
-    return await endpoints.list_endpoints(call.engine, call.account, call.input, call.is_admin)
+@routes.add("GET", ACCOUNT + "/endpoints", Page[Endpoint], query=AccountEndpointQuery, scope="read")
+async def list_endpoints(call: Call[AccountEndpointQuery]) -> Page[Endpoint]:
+    """List an account's endpoints, or find one by its `external_id`."""
+    query = call.input
+    return await endpoints.list_endpoints(
+        call.engine, call.account, query, call.is_admin, query.external_id
+    )
 
 
 @routes.add("GET", "/v1/endpoints", Page[Endpoint], query=EndpointQuery, scope="read")
 async def list_all_endpoints(call: Call[EndpointQuery]) -> Page[Endpoint]:
-    """List every account's endpoints, by state and by when they entered it."""
+    """List every account's endpoints, by state, by when they entered it, or by `external_id`."""
     return await endpoints.list_all_endpoints(call.engine, call.input, call.is_admin)
 
 

@@ -9,7 +9,7 @@ routes = Routes("Portal")
 
 @routes.add("POST", ACCOUNT + "/portal-links", PortalLink, body=NewPortalLink, statuses=(201,))
 async def create_portal_link(call: Call[NewPortalLink]) -> PortalLink:
-    """Make a link that opens the account's portal once, within 15 minutes."""
+    """Make a link that opens the account's portal once, within `expires_in`."""
     return await sessions.create_portal_link(call.engine, call.account, call.input)
 
 

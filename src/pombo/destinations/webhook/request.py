@@ -8,14 +8,19 @@ import msgspec
 from standardwebhooks import Webhook, WebhookVerificationError
 
 from pombo.destinations.echoes import Masker, masker_for
-from pombo.domain.signatures import SignatureScheme
+from pombo.domain import ed25519
+from pombo.domain.signatures import SignatureScheme, key_type_of
 from pombo.domain.targets import Target, bracket
 
 _USER_AGENT = f"User-Agent: Pombo/{version('pombo')}\r\n"
 # Some firewalls refuse a request that has no Accept header.
 _ACCEPT = "Accept: */*\r\n"
 
-_signer = lru_cache(maxsize=16_384)(Webhook)
+
+@lru_cache(maxsize=16_384)
+def _hmac(secret: str) -> Webhook:
+    """An endpoint with an Ed25519 key uses this only for challenges, keyed by the public half."""
+    return Webhook(ed25519.public_bytes(secret) if key_type_of(secret) == "ed25519" else secret)
 
 
 class Request(msgspec.Struct, gc=False):
@@ -33,13 +38,11 @@ class Request(msgspec.Struct, gc=False):
     oversized_fails: bool
     challenge: bool = False
     extra_signature: tuple[SignatureScheme, str] | None = None
+    svix_headers: bool = False
 
 
 def encode_post(request: Request, target: Target, challenge: str | None) -> bytes:
-    moment = datetime.fromtimestamp(request.timestamp_s, UTC)
-    signatures = [
-        _signer(secret).sign(request.event_id, moment, request.body) for secret in request.secrets
-    ]
+    signatures = " ".join([_sign(request, secret) for secret in request.secrets])
     head = (
         f"POST {target.sent_path} HTTP/1.1\r\n"
         f"Host: {target.authority}\r\n"
@@ -47,10 +50,17 @@ def encode_post(request: Request, target: Target, challenge: str | None) -> byte
         f"Content-Length: {len(request.body)}\r\n"
         f"webhook-id: {request.event_id}\r\n"
         f"webhook-timestamp: {request.timestamp_s}\r\n"
-        f"webhook-signature: {' '.join(signatures)}\r\n"
-        f"{_optional_lines(request, target, challenge)}\r\n"
+        f"webhook-signature: {signatures}\r\n"
+        f"{_optional_lines(request, target, signatures, challenge)}\r\n"
     )
     return head.encode() + request.body
+
+
+def _sign(request: Request, secret: str) -> str:
+    if key_type_of(secret) == "ed25519":
+        return ed25519.sign(secret, request.event_id, request.timestamp_s, request.body)
+    moment = datetime.fromtimestamp(request.timestamp_s, UTC)
+    return _hmac(secret).sign(request.event_id, moment, request.body)
 
 
 def encode_connect(proxy: Target, address: str, port: int) -> bytes:
@@ -62,14 +72,16 @@ def encode_connect(proxy: Target, address: str, port: int) -> bytes:
 def answers_challenge(secrets: list[str], challenge: str, answer: str) -> bool:
     for secret in secrets:
         try:
-            _signer(secret).verify_endpoint_verification_response(challenge, answer)
+            _hmac(secret).verify_endpoint_verification_response(challenge, answer)
         except WebhookVerificationError:
             continue
         return True
     return False
 
 
-def _optional_lines(request: Request, target: Target, challenge: str | None) -> str:
+def _optional_lines(
+    request: Request, target: Target, signatures: str, challenge: str | None
+) -> str:
     """The headers that an endpoint can change.
 
     Where two share a name, the later in this order wins: Pombo's default, the URL's login, the
@@ -81,6 +93,10 @@ def _optional_lines(request: Request, target: Target, challenge: str | None) -> 
     if request.extra_signature:
         scheme, key = request.extra_signature
         headers += scheme.sign(key, request.event_id, request.timestamp_s, request.body).items()
+    if request.svix_headers:
+        headers.append(("svix-id", request.event_id))
+        headers.append(("svix-timestamp", str(request.timestamp_s)))
+        headers.append(("svix-signature", signatures))
     if challenge:
         headers.append(("webhook-challenge", challenge))
     for name, value in headers:

@@ -64,6 +64,7 @@ class AttemptsInFlight:
             oversized_fails=policy.oversized_response == "retry",
             challenge=challenge and endpoint.challenge,
             extra_signature=(self._schemes[extra.scheme], extra.key) if extra else None,
+            svix_headers=locked.account.svix_headers,
         )
         task = asyncio.create_task(self._send(locked.account.id, delivery, request))
         self.tasks.add(task)
