@@ -43,6 +43,8 @@ class Network(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     allow_http: bool = False
     ca_file: str | None = None
     proxy: str | None = None
+    proxy_connect: Literal["address", "name"] = "address"
+    nameservers: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         for cidr in self.allow:
@@ -52,6 +54,10 @@ class Network(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
                 raise ValueError(f"`allow`: {error}; write a range as 10.0.0.0/8") from None
         if self.proxy is not None and not _is_proxy_url(self.proxy):
             raise ValueError("`proxy`: write it as http://[user:password@]host:port")
+        if self.proxy_connect == "name" and self.proxy is None:
+            raise ValueError("`proxy_connect`: set `proxy` too")
+        if not all(map(_is_nameserver, self.nameservers)):
+            raise ValueError("`nameservers`: write each as 10.0.0.2, 10.0.0.2:53 or [fd00::2]:53")
 
 
 def classify(address: Address) -> Verdict:
@@ -78,6 +84,14 @@ def _wrapped(address: IPv6Address) -> IPv4Address | None:
     if address in _NAT64:
         return IPv4Address(address.packed[-4:])
     return address.ipv4_mapped or address.sixtofour
+
+
+def _is_nameserver(text: str) -> bool:
+    try:
+        server = parse_target(f"http://{text}")
+    except ValueError:
+        return False
+    return server.address is not None and not set(text) & set("/?#@") and not text.endswith(":")
 
 
 def _is_proxy_url(url: str) -> bool:

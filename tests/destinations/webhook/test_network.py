@@ -8,6 +8,7 @@ import ssl
 import pytest
 import trustme
 
+from pombo.domain.addresses import Network
 from tests.support import openssl
 from tests.support.receiver import authority, certificate, reply
 from tests.support.sending import request_to, result
@@ -183,6 +184,31 @@ async def test_the_next_address_is_tried_when_a_proxy_cannot_reach_one(
     sender = make_sender(proxy=proxy.url(), allow=("127.0.0.1", "::1"))
     assert result(await sender.send(request_to(receiver.url(host="h.test")))) == (200, None)
     assert [got.path.rpartition(":")[0] for got in proxy.requests] == ["127.0.0.1", "[::1]"]
+
+
+async def test_a_proxy_can_be_asked_by_name(make_sender, resolver, proxy, receiver):
+    sender = make_sender(proxy=proxy.url(), proxy_connect="name", allow=())
+    assert result(await sender.send(request_to(receiver.url(host="h.test")))) == (200, None)
+    assert [got.path for got in proxy.requests] == [f"h.test:{receiver.port}"]
+    assert resolver.lookups == []
+
+
+async def test_by_name_the_certificate_and_literal_addresses_are_still_checked(
+    make_sender, proxy, receiver
+):
+    sender = make_sender(proxy=proxy.url(), proxy_connect="name", allow=())
+    assert (await sender.send(request_to(receiver.url()))).cause == "unsafe_loopback"
+    assert proxy.connections == 0
+    outcome = await sender.send(request_to(receiver.url(host="other.test")))
+    assert outcome.cause == "certificate_wrong_name"
+    proxy.script(reply(407))
+    outcome = await sender.send(request_to(receiver.url(host="h.test")))
+    assert outcome.cause == "proxy_refused 407"
+
+
+def test_connecting_by_name_needs_a_proxy():
+    with pytest.raises(ValueError, match="set `proxy` too"):
+        Network(proxy_connect="name")
 
 
 async def test_proxy_variables_are_ignored(make_sender, proxy, receiver, monkeypatch):

@@ -6,50 +6,36 @@ import socket
 import pytest
 
 from pombo.destinations.webhook.resolver import DnsResolver
+from pombo.domain.addresses import Network
+from tests.support.names import NO_ERROR, NO_SUCH_NAME, SERVER_FAILURE, serving_names
 from tests.support.sending import request_to, result
 
-NO_ERROR, SERVER_FAILURE, NO_SUCH_NAME = 0, 2, 3
+# The last byte of each name's address in 127.0.0.0/8.
+HOSTS = {"h.test": 1, "shop.cluster.test": 3, "shop.sales.cluster.test": 4, "container": 5}
+STATUSES = {"broken.test": SERVER_FAILURE, "mail-only.test": NO_ERROR}
 
 
-class NameServer(asyncio.DatagramProtocol):
+def answer(name):
     """Never answers for `slow.test`, and has a wildcard for `wild.test`."""
-
-    # The last byte of each name's address in 127.0.0.0/8.
-    hosts = {"h.test": 1, "shop.cluster.test": 3, "shop.sales.cluster.test": 4, "container": 5}
-    statuses = {"broken.test": SERVER_FAILURE, "mail-only.test": NO_ERROR}
-
-    def connection_made(self, transport):
-        self.transport = transport
-
-    def datagram_received(self, query, client):
-        labels, at = [], 12
-        while length := query[at]:
-            labels.append(query[at + 1 : at + 1 + length].decode().lower())
-            at += 1 + length
-        name, question = ".".join(labels), query[12 : at + 5]
-        if name == "slow.test":
-            return
-        host = 2 if name.endswith(".wild.test") else self.hosts.get(name)
-        status = NO_ERROR if host else self.statuses.get(name, NO_SUCH_NAME)
-        found = bool(host) and question.endswith(b"\0\1\0\1")
-        header = query[:2] + bytes([0x81, 0x80 | status, 0, 1, 0, found, 0, 0, 0, 0])
-        record = b"\xc0\x0c\0\1\0\1\0\0\0\0\0\4\x7f\0\0" + bytes([host]) if found else b""
-        self.transport.sendto(header + question + record, client)
+    if name == "slow.test":
+        return None
+    host = 2 if name.endswith(".wild.test") else HOSTS.get(name)
+    return NO_ERROR if host else STATUSES.get(name, NO_SUCH_NAME), host
 
 
 @pytest.fixture
-async def make_dns(stack, monkeypatch):
-    loop = asyncio.get_running_loop()
-    server, _ = await loop.create_datagram_endpoint(NameServer, local_addr=("127.0.0.1", 0))
-    stack.callback(server.close)
-    address = f"127.0.0.1:{server.get_extra_info('sockname')[1]}"
+async def name_server(stack):
+    return await stack.enter_async_context(serving_names(answer))
 
+
+@pytest.fixture
+async def make_dns(stack, monkeypatch, name_server):
     def make(search="cluster.test", ndots=1):
         # These stand for the lines of resolv.conf. pycares can be given another file's path, but
         # it frees the string before c-ares has read it.
         monkeypatch.setenv("LOCALDOMAIN", search)
         monkeypatch.setenv("RES_OPTIONS", f"ndots:{ndots}")
-        resolver = DnsResolver([address])
+        resolver = DnsResolver([name_server.address])
         stack.push_async_callback(resolver.close)
         return resolver
 
@@ -109,3 +95,28 @@ async def test_hanging_lookups_do_not_hold_up_others(make_sender, make_dns, rece
     *hung, quick = await asyncio.gather(*slow, sender.send(request_to(receiver.url(host="h.test"))))
     assert {(outcome.error, outcome.cause) for outcome in hung} == {("timeout", "timeout_lookup")}
     assert result(quick) == (200, None)
+
+
+async def test_the_configuration_can_name_the_dns_server(make_sender, name_server, receiver):
+    sender = make_sender(resolver=None, nameservers=(name_server.address,))
+    assert result(await sender.send(request_to(receiver.url(host="h.test")))) == (200, None)
+
+
+@pytest.mark.parametrize("server", ["dns.test", "::1", "127.0.0.1:", "127.0.0.1/8", "127.0.0.1:0"])
+def test_a_dns_server_is_an_address_with_an_optional_port(server):
+    with pytest.raises(ValueError, match="nameservers"):
+        Network(nameservers=(server,))
+
+
+@pytest.mark.parametrize("server", ["127.0.0.1", "127.0.0.1:5353", "[::1]", "[::1]:5353"])
+async def test_each_form_of_a_dns_server_is_understood(server):
+    await DnsResolver(list(Network(nameservers=(server,)).nameservers)).close()
+
+
+@pytest.mark.parametrize(("ttl_s", "asked_again"), [(60, False), (0, True)])
+async def test_an_answer_is_kept_only_for_its_ttl(make_dns, name_server, ttl_s, asked_again):
+    name_server.ttl_s, dns = ttl_s, make_dns()
+    assert await dns("h.test") == ["127.0.0.1"]
+    questions = name_server.questions
+    assert await dns("h.test") == ["127.0.0.1"]
+    assert (name_server.questions > questions) == asked_again

@@ -31,7 +31,7 @@ class Sender:
     def __init__(self, network: Network, *, max_idle: int, resolver: Resolver | None = None):
         self._dns: DnsResolver | None = None
         if resolver is None:
-            resolver = self._dns = DnsResolver()
+            resolver = self._dns = DnsResolver(list(network.nameservers))
         self._dialler = Dialler(network, resolver)
         self._pool = Pool(max_idle)
         self._judge_url = lru_cache(maxsize=16_384)(partial(judge_url, network=network))

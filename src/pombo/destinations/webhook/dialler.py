@@ -34,22 +34,28 @@ class Dialler:
 
     async def dial(self, target: Target, progress: Progress) -> Connection:
         """Raises Failure or OSError. The caller bounds the time."""
+        connection = await self._open(target, progress)
+        if target.scheme == "https":
+            progress.timeout_cause = "timeout_handshake"
+            with _closed_on_error(connection):
+                await connection.start_tls(self._tls, target.host.removesuffix("."))
+        return connection
+
+    async def _open(self, target: Target, progress: Progress) -> Connection:
+        if self._proxy and self._network.proxy_connect == "name" and not target.address:
+            # The operator has made the proxy the one that looks names up and judges them.
+            return await self._tunnel(self._proxy, [target.host], target.port, progress)
         progress.timeout_cause = "timeout_lookup"
         addresses = await self._look_up(target)
         for address in addresses:
             if not is_safe(address, self._network):
                 raise Failure("unsafe_address", f"unsafe_{classify(address)}")
         if self._proxy:
-            progress.timeout_cause = "timeout_proxy"
-            connection = await self._tunnel(self._proxy, addresses, target.port)
-        else:
-            progress.timeout_cause = "timeout_connect"
-            connection = await _connect(addresses, target.port)
-        if target.scheme == "https":
-            progress.timeout_cause = "timeout_handshake"
-            with _closed_on_error(connection):
-                await connection.start_tls(self._tls, target.host.removesuffix("."))
-        return connection
+            # Addresses are tried in turn, IPv4 first, since the proxy may not be able to use IPv6.
+            in_order = sorted(_shortlist(addresses), key=lambda address: address.version)
+            return await self._tunnel(self._proxy, list(map(str, in_order)), target.port, progress)
+        progress.timeout_cause = "timeout_connect"
+        return await _connect(addresses, target.port)
 
     async def _look_up(self, target: Target) -> list[Address]:
         if target.address:
@@ -65,17 +71,19 @@ class Dialler:
             raise Failure("dns_error", "no_address")
         return [ip_address(address) for address in found]
 
-    async def _tunnel(self, proxy: Target, addresses: list[Address], port: int) -> Connection:
+    async def _tunnel(
+        self, proxy: Target, hosts: list[str], port: int, progress: Progress
+    ) -> Connection:
+        progress.timeout_cause = "timeout_proxy"
         cause = "proxy_failed"
         # What goes wrong between here and the proxy must not be blamed on the endpoint.
         with suppress(Failure, OSError):
             proxy_addresses = await self._look_up(proxy)
-            # Addresses are tried in turn, IPv4 first, since the proxy may not be able to use IPv6.
-            for address in sorted(_shortlist(addresses), key=lambda address: address.version):
+            for host in hosts:
                 connection = await _connect(proxy_addresses, proxy.port)
                 response = Response(0, head_only=True)
                 with _closed_on_error(connection), closing(response):
-                    await connection.exchange(encode_connect(proxy, str(address), port), response)
+                    await connection.exchange(encode_connect(proxy, host, port), response)
                 if response.successful and not connection.closed:
                     return connection
                 connection.close()
