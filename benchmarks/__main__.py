@@ -5,13 +5,14 @@ import os
 import resource
 import statistics
 import tempfile
-from contextlib import ExitStack
+from contextlib import AsyncExitStack
 from pathlib import Path
 
 import click
 import uvloop
 
-from benchmarks import at_scale, interfaces, large_accounts, systems  # noqa: F401 (workloads)
+from benchmarks import at_scale, cold, groups, interfaces, large_accounts, systems  # noqa: F401 (workloads)
+from benchmarks import names as dns
 from benchmarks.receiver import make_certificates, receiving
 from benchmarks.workloads import WORKLOADS
 
@@ -30,23 +31,32 @@ def _peer(name):
     return _PEERS[name](name, url, token, [int(pid) for pid in pids.split(",")], database)
 
 
-def _start(name, workload, ca, stack):
+def _start(name, workload, ca, nameservers, stack):
     if name in systems.POMBOS:
         if workload.only and not name.startswith(workload.only):
             return None
-        return stack.enter_context(systems.pombo(name, ca, workload.config))
+        return stack.enter_context(systems.pombo(name, ca, workload.config, nameservers))
     if not workload.peers:
         return None
-    return stack.enter_context(systems.baseline(name, ca)) if name == "baseline" else _peer(name)
+    if name == "baseline":
+        return None if workload.dns else stack.enter_context(systems.baseline(name, ca))
+    peer = _peer(name)
+    if workload.dns:
+        dns.check_peer(peer)
+    return peer
 
 
 async def _run(workload, names, certificates, rounds, seconds):
-    with tempfile.TemporaryDirectory() as scratch, ExitStack() as stack:
-        ca = make_certificates(certificates)
+    async with AsyncExitStack() as stack:
+        scratch = stack.enter_context(tempfile.TemporaryDirectory())
+        ca, nameservers = certificates / "ca.pem", []
+        if workload.dns:
+            serving = dns.serving(for_peers=any(name in _PEERS for name in names))
+            nameservers = [(await stack.enter_async_context(serving)).address]
         receiver = stack.enter_context(receiving(certificates, scratch))
         running = {}
         for name in names:
-            if system := _start(name, workload, ca, stack):
+            if system := _start(name, workload, ca, nameservers, stack):
                 await systems.until_listening(system)
                 await system.age_log()
                 running[name] = workload(system, receiver, seconds)
@@ -78,8 +88,24 @@ def _summary(runs):
 @click.option("--seconds", default=5, show_default=True, help="Of publishing, in each run.")
 @click.option("--certificates", default=".bench", type=Path, help="Where ca.pem is, or is made.")
 @click.option("--output", type=click.File("a"), help="Append every run's figures, as JSON Lines.")
-def main(names, on, rounds, seconds, certificates, output):
+@click.option(
+    "--groups",
+    "group_order",
+    type=click.Choice(["default", "machine"]),
+    default="default",
+    show_default=True,
+    help="The order of TLS key exchange groups: OpenSSL's own, or the machine's.",
+)
+@click.option("--prepare", is_flag=True, help="Only write the files that a peer starts with.")
+def main(names, on, rounds, seconds, certificates, output, group_order, prepare):
     """Measure Pombo, beside its peers."""
+    make_certificates(certificates)
+    dns.write_resolv_conf(certificates)
+    default_order = groups.write_default_order(certificates)
+    if prepare:
+        return
+    if group_order == "default":
+        os.environ["OPENSSL_CONF"] = default_order  # For the processes started from here.
     _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
     lost = 0

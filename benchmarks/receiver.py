@@ -1,6 +1,7 @@
 """The HTTPS receiver: nginx, whose access log is the record of what arrived and when."""
 
 import asyncio
+import re
 import subprocess
 import time
 from contextlib import contextmanager
@@ -9,6 +10,8 @@ from pathlib import Path
 import trustme
 
 from tests.support.postgres import free_port
+
+IDLE_S = 5  # As in Apache and Node.js.
 
 _CONFIG = """
 load_module /usr/lib/nginx/modules/ngx_http_echo_module.so;
@@ -25,11 +28,25 @@ http {
     client_body_buffer_size 2m;
     keepalive_requests 100000000;
     keepalive_timeout 300s;
+    ssl_protocols TLSv1.2 TLSv1.3;
+    log_format handshakes '$ssl_session_reused';
+    map $connection_requests $first_request { 1 1; default 0; }
+    server {
+        listen 127.0.0.1:HOSTS ssl backlog=8192;
+        include hosts.conf;
+        keepalive_timeout IDLE_S;
+    }
+    server {
+        listen 127.0.0.1:UNRESUMED ssl backlog=8192;
+        include hosts.conf;
+        keepalive_timeout 0;
+        ssl_session_tickets off;
+        ssl_session_cache off;
+    }
     server {
         listen 127.0.0.1:PORT ssl backlog=8192;
         ssl_certificate CERTIFICATES/server.pem;
         ssl_certificate_key CERTIFICATES/server.pem;
-        ssl_protocols TLSv1.2 TLSv1.3;
         location /ok/ { return 200 ok; }
         location /read/ { echo_read_request_body; echo ok; }
         location /close/ { keepalive_timeout 0; return 200 ok; }
@@ -42,25 +59,41 @@ http {
     }
 }
 """
+_HOSTS_CONFIG = """
+ssl_certificate CERTIFICATES/hosts.pem;
+ssl_certificate_key CERTIFICATES/hosts.pem;
+access_log arrivals.log arrivals buffer=256k flush=100ms;
+access_log handshakes.log handshakes buffer=4k flush=100ms if=$first_request;
+return 200 ok;
+"""
 
 
 def make_certificates(directory):
     """Kept between runs, because a peer has to trust ca.pem before it starts."""
-    if not (directory / "ca.pem").exists():
+    if not (directory / "hosts.pem").exists():
         directory.mkdir(parents=True, exist_ok=True)
         authority = trustme.CA()
         server = authority.issue_cert("127.0.0.1", "*.bench.localhost")
         server.private_key_and_cert_chain_pem.write_to_path(directory / "server.pem")
-        authority.cert_pem.write_to_path(directory / "ca.pem")
+        # The hosts of the cold workloads have RSA keys of 2,048 bits, and an intermediate.
+        rsa = {"key_type": trustme.KeyType.RSA}
+        root = trustme.CA(**rsa)
+        (directory / "ca.pem").write_bytes(authority.cert_pem.bytes() + root.cert_pem.bytes())
+        hosts = root.create_child_ca(**rsa).issue_cert("*.bench.test", **rsa)
+        hosts.private_key_and_cert_chain_pem.write_to_path(directory / "hosts.pem")
     return directory / "ca.pem"
 
 
 class Receiver:
-    def __init__(self, port, log):
-        self.port, self._log, self._partial = port, log, b""
+    def __init__(self, ports, log, handshakes):
+        self._ports, self._log, self._handshakes, self._partial = ports, log, handshakes, b""
 
     def url(self, kind="ok", number=0, host="127.0.0.1"):
-        return f"https://{host}:{self.port}/{kind}/{number}"
+        return f"https://{host}:{self._ports.get(kind, self._ports['ok'])}/{kind}/{number}"
+
+    def new_handshakes(self):
+        """Whether each was resumed, for the kinds `host` and `unresumed`, since the last call."""
+        return [line == b"r" for line in self._handshakes.read().split()]
 
     @contextmanager
     def outage(self):
@@ -93,16 +126,29 @@ class Receiver:
 
 @contextmanager
 def receiving(certificates, scratch):
-    port, home = free_port(), Path(scratch)
-    config = _CONFIG.replace("PORT", str(port)).replace("CERTIFICATES", str(certificates.resolve()))
-    (home / "nginx.conf").write_text(config.replace("SCRATCH", str(home)))
+    ports, home = {kind: free_port() for kind in ("ok", "host", "unresumed")}, Path(scratch)
+    values = {
+        "PORT": ports["ok"],
+        "HOSTS": ports["host"],
+        "UNRESUMED": ports["unresumed"],
+        "IDLE_S": IDLE_S,
+        "CERTIFICATES": certificates.resolve(),
+        "SCRATCH": home,
+    }
+    for name, config in ("nginx.conf", _CONFIG), ("hosts.conf", _HOSTS_CONFIG):
+        (home / name).write_text(re.sub("|".join(values), lambda m: str(values[m[0]]), config))
     (home / "arrivals.log").touch()
+    (home / "handshakes.log").touch()
     command = ["nginx", "-p", home, "-c", "nginx.conf", "-e", "error.log"]
-    with subprocess.Popen(command) as nginx, (home / "arrivals.log").open("rb") as log:
+    with (
+        subprocess.Popen(command) as nginx,
+        (home / "arrivals.log").open("rb") as log,
+        (home / "handshakes.log").open("rb") as handshakes,
+    ):
         try:
             while not (home / "nginx.pid").exists():
                 assert nginx.poll() is None, "nginx did not start"
                 time.sleep(0.05)
-            yield Receiver(port, log)
+            yield Receiver(ports, log, handshakes)
         finally:
             nginx.kill()

@@ -29,6 +29,7 @@ _CONFIG = """
 [network]
 allow = ["127.0.0.0/8", "::1"]
 ca_file = "{ca}"
+nameservers = {nameservers}
 [policies.lifted]
 extends = "strict"
 daily_attempts = "unlimited"
@@ -174,7 +175,7 @@ class Baseline(System):
 
 
 @contextmanager
-def pombo(name, ca, config=""):
+def pombo(name, ca, config="", nameservers=()):
     with ExitStack() as stack:
         database, others = None, []
         if name != "sqlite":
@@ -182,7 +183,7 @@ def pombo(name, ca, config=""):
             database = cluster.url()
             others = [int((cluster.data / "postmaster.pid").read_text().split()[0])]
         flags = ["--workers", 2] if name == "postgres-2" else []
-        config = _CONFIG.format(ca=ca.resolve()) + config
+        config = _CONFIG.format(ca=ca.resolve(), nameservers=list(nameservers)) + config
         service = stack.enter_context(Service(*flags, config=config, database=database))
         system = Pombo(name, service.url, service.api_key, [service.process.pid, *others], database)
         system.service, system.ca = service, ca

@@ -24,11 +24,11 @@ _HOURS_AWAY = '[policies.hours-away]\nextends = "standard"\nschedule = ["5h", "1
 WORKLOADS = {}
 
 
-def workload(name, peers=False, alone=False, only=None, config=""):
+def workload(name, peers=False, alone=False, only=None, config="", dns=False):
     def register(function):
         WORKLOADS[name] = function
         function.peers, function.alone = peers, alone
-        function.only, function.config = only, config
+        function.only, function.config, function.dns = only, config, dns
         return function
 
     return register
