@@ -12,7 +12,7 @@ from contextlib import suppress
 from functools import lru_cache
 
 from pombo.destinations.escapes import plain_form
-from pombo.domain.targets import parse_target
+from pombo.domain.targets import ANY, parse_target
 from pombo.models import MASK
 
 EXCERPT_BYTES = 1024
@@ -44,7 +44,7 @@ class Masker:
     """
 
     def __init__(self, url: str, header_values: tuple[str, ...], keys: tuple[str, ...]) -> None:
-        target = parse_target(url)
+        target = parse_target(url, ANY)
         logins = [target.credentials.encode(), *filter(None, map(_basic_login, header_values))]
         passwords = [_password(login) for login in logins] + [key.encode() for key in keys]
         others = [*target.path.split("?", 1), *(_SCHEME.sub("", text) for text in header_values)]

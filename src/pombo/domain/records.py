@@ -15,7 +15,9 @@ from pombo.domain.matching import Filter, TypePatterns
 from pombo.domain.times import NEVER
 from pombo.models import (
     AttemptError,
+    Blocks,
     DeliveryState,
+    EndpointKind,
     EndpointState,
     Envelope,
     ExtraSignature,
@@ -23,6 +25,7 @@ from pombo.models import (
     Scalar,
     StateReason,
     Trigger,
+    is_success,
 )
 
 # Test deliveries have a generation of their own, so that a `Cut` never cancels them.
@@ -153,16 +156,22 @@ class Account(Struct):
     ledger: Ledger = field(default_factory=Ledger)
 
 
-class Credentials(Struct, frozen=True, omit_defaults=True):
+class Credentials(Blocks, frozen=True, omit_defaults=True):  # type: ignore[misc]
     """The part of an endpoint that is encrypted at rest."""
 
     url: str
     secret: str
     headers: dict[str, str] = {}
-    earlier_secrets: list[
-        tuple[str, int]
-    ] = []  # Newest first, each with the time it stops signing.
+    # Newest first, each with the time it stops signing.
+    earlier_secrets: list[tuple[str, int]] = []
     signature: ExtraSignature | None = None
+    kind: EndpointKind = "webhook"
+
+    @property
+    def destination(self) -> tuple[str, list[object]]:
+        """Everything that says where events go."""
+        blocks = self.blocks().values()
+        return self.url, [value for block in blocks for value in block.values(block.DESTINATION)]
 
     def live_secrets(self, now: int) -> list[str]:
         return [self.secret, *[secret for secret, until in self.earlier_secrets if until > now]]
@@ -272,7 +281,7 @@ class Attempt(Struct, gc=False):
 
     @property
     def succeeded(self) -> bool:
-        return self.error is None and 200 <= (self.status_code or 0) < 300
+        return is_success(self.error, self.status_code)
 
 
 class Hour(Struct, gc=False):

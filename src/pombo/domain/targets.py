@@ -10,9 +10,13 @@ import msgspec
 
 Address = IPv4Address | IPv6Address
 
-_DEFAULT_PORTS = {"http": 80, "https": 443}
+_DEFAULT_PORTS = {"http": 80, "https": 443, "amqp": 5672, "amqps": 5671}
+# Each protocol's scheme without TLS, and with it.
+HTTP = ("http", "https")
+AMQP = ("amqp", "amqps")
+ANY = (*HTTP, *AMQP)
 _URL = re.compile(
-    r"(?P<scheme>(?ai:https?))://"
+    r"(?P<scheme>(?ai:https?|amqps?))://"
     r"(?:(?P<credentials>[^/?#\\]*)@)?"
     r"(?P<host>\[[0-9A-Fa-f:.]+\]|[^/?#\\:@]+)"
     r"(?::(?P<port>[0-9]{0,5}))?"
@@ -66,7 +70,7 @@ class Target(msgspec.Struct, frozen=True):
         return base64.b64encode(login).decode() if self.credentials else ""
 
 
-def parse_target(url: str) -> Target:
+def parse_target(url: str, schemes: tuple[str, ...] = HTTP) -> Target:
     """Raises a ValueError that quotes nothing of the URL, since any part may hold a token."""
     if not url.isprintable():
         raise ValueError("remove the line breaks and invisible characters")
@@ -76,8 +80,9 @@ def parse_target(url: str) -> Target:
         has_password = ":" in late_at["authority"]
         if late_at["between"][0] in "#\\" or (parts is None and has_password):
             raise UnescapedCredentials
-    if parts is None:
-        raise ValueError("write it as scheme://host[:port]/path, such as https://example.com/hook")
+    if parts is None or parts["scheme"].lower() not in schemes:
+        example = "amqps://example.com/vhost" if schemes == AMQP else "https://example.com/hook"
+        raise ValueError(f"write it as scheme://host[:port]/path, such as {example}")
     scheme = parts["scheme"].lower()
     port = int(parts["port"] or _DEFAULT_PORTS[scheme])
     if not 0 < port < 65536:

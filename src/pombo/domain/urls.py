@@ -4,7 +4,7 @@ import re
 
 from pombo.domain.addresses import Network, classify, is_safe
 from pombo.domain.refusal import Refusal
-from pombo.domain.targets import Target, UnescapedCredentials, parse_target
+from pombo.domain.targets import ANY, HTTP, Target, UnescapedCredentials, parse_target
 
 MAX_URL_CHARS = 4096
 
@@ -18,9 +18,9 @@ _PASSWORD_AS_PORT = re.compile(
 )
 
 
-def normalize_url(text: str, network: Network) -> str:
+def normalize_url(text: str, network: Network, schemes: tuple[str, ...] = HTTP) -> str:
     """The form to save and compare. The fragment is dropped, as it is never sent."""
-    target = judge_url(text, network)
+    target = judge_url(text, network, schemes)
     # This check is not in `judge_url`, because the sender calls that on URLs already saved.
     if _PASSWORD_AS_PORT.match(text):
         raise _invalid(UnescapedCredentials())
@@ -29,16 +29,18 @@ def normalize_url(text: str, network: Network) -> str:
     return url
 
 
-def judge_url(text: str, network: Network) -> Target:
+def judge_url(text: str, network: Network, schemes: tuple[str, ...] = HTTP) -> Target:
     """Refuses all that can be refused without a lookup. Names are judged when dialled."""
     text = text.strip()
     _check_length(text)
     try:
-        target = parse_target(text)
+        target = parse_target(text, schemes)
     except ValueError as error:
         raise _invalid(error) from None
-    if target.scheme == "http" and not network.allow_http:
-        raise Refusal("insecure_url", "`url`: plain HTTP is not allowed. Use https://.")
+    plain, secure = schemes
+    if target.scheme == plain and not network.allow_http:
+        detail = f"`url`: plain {plain.upper()} is not allowed. Use {secure}://."
+        raise Refusal("insecure_url", detail)
     if target.address and not is_safe(target.address, network):
         raise Refusal(
             "unsafe_address",
@@ -50,11 +52,11 @@ def judge_url(text: str, network: Network) -> Target:
 
 def origin(url: str) -> str:
     """The only part of a URL that may be logged."""
-    return parse_target(url).origin
+    return parse_target(url, ANY).origin
 
 
 def mask_url(url: str) -> str:
-    target = parse_target(url)
+    target = parse_target(url, ANY)
     return target.url("***" if target.credentials else "")
 
 

@@ -9,6 +9,8 @@ from typing import Any, Self
 import structlog
 
 from pombo.config import Settings
+from pombo.destinations.kinds import Sends
+from pombo.destinations.senders import Senders
 from pombo.destinations.webhook import Resolver, Sender
 from pombo.domain.ids import checked_id
 from pombo.domain.records import Account
@@ -16,7 +18,7 @@ from pombo.domain.refusal import not_found
 from pombo.domain.times import SECOND
 from pombo.domain.unservable import Unservable
 from pombo.engine import retention, startup
-from pombo.engine.turn.in_flight import AttemptsInFlight, Sends, attempts_that_fit
+from pombo.engine.turn.in_flight import AttemptsInFlight, attempts_that_fit
 from pombo.engine.turn.inbox import Inbox, unavailable
 from pombo.engine.turn.loop import Loop
 from pombo.engine.unit_of_work import NodeContext
@@ -67,7 +69,7 @@ class Engine:
     ) -> AsyncIterator[Self]:
         """A node that runs until the block ends, and then lets its attempts finish."""
         async with AsyncExitStack() as stack:
-            sender = sender or _new_sender(settings, resolver)
+            sender = sender or Senders(_new_sender(settings, resolver))
             stack.push_async_callback(sender.close)
             store = await startup.open_store(settings, clock)
             stack.push_async_callback(store.close)

@@ -7,4 +7,5 @@ from pombo.models.common import *
 from pombo.models.deliveries import *
 from pombo.models.endpoints import *
 from pombo.models.events import *
+from pombo.models.kinds import *
 from pombo.models.service import *

@@ -15,6 +15,7 @@ from pombo.models.common import (
     Rate,
     TypePattern,
 )
+from pombo.models.kinds import Blocks, EndpointKind
 
 EndpointState = Literal["awaiting_test", "active", "paused", "disabled"]
 StateReason = Literal["manual", "rejected", "unsafe_address", "failing"]
@@ -34,7 +35,7 @@ class ExtraSignature(Input):
     key: Annotated[str, Meta(min_length=1, max_length=1000)]
 
 
-class NewEndpoint(Input):
+class NewEndpoint(Blocks, Input):
     url: str
     event_types: EventTypes | None = None
     filter: Filter | None = None
@@ -52,9 +53,10 @@ class NewEndpoint(Input):
     metadata: Metadata = {}
     rate_per_second: Rate | None = None
     key_type: KeyType | None = None
+    kind: EndpointKind = "webhook"
 
 
-class EndpointChange(Input):
+class EndpointChange(Blocks, Input):
     """Omitted fields keep their value, and so does a masked value sent back as it was shown."""
 
     url: str | UnsetType = UNSET
@@ -77,7 +79,7 @@ class Rotation(Input):
     key_type: KeyType | None = None
 
 
-class Endpoint(Struct):
+class Endpoint(Blocks):
     id: str
     account: str
     url: str
@@ -100,6 +102,7 @@ class Endpoint(Struct):
     metadata: Metadata = {}
     rate_per_second: int | None = None
     key_type: KeyType = "hmac"
+    kind: EndpointKind = "webhook"
 
 
 class CreatedEndpoint(Endpoint, kw_only=True):

@@ -2,20 +2,17 @@
 
 import secrets
 
-from msgspec import UNSET
-from msgspec.structs import asdict, replace
+from msgspec.structs import asdict
 
 from pombo import models
-from pombo.domain.headers import check_headers
-from pombo.domain.metadata import check_metadata
-from pombo.domain.records import Account, Credentials, Endpoint
+from pombo.domain.records import Account, Endpoint
 from pombo.domain.refusal import invalid, not_found
 from pombo.domain.signatures import check_secret, for_receiver, key_type_of, new_secret
 from pombo.domain.times import parse_duration
-from pombo.domain.urls import mask_url, normalize_url
 from pombo.engine import Engine, rematching
 from pombo.engine.turn.intake import choose_environment
 from pombo.operations import views
+from pombo.operations.endpoint_checks import check_change, check_new
 from pombo.operations.paging import Paging, TimedPaging
 from pombo.rules import editing, states
 from pombo.store import Transaction, accounts
@@ -36,11 +33,7 @@ class AccountEndpointQuery(Paging):
 async def create_endpoint(
     engine: Engine, account_id: str, new: models.NewEndpoint
 ) -> models.CreatedEndpoint:
-    _refuse_masks(new)
-    new = replace(new, url=normalize_url(new.url, engine.settings.network))
-    check_headers(new.headers)
-    check_metadata(new.metadata)
-    _check_signature(engine, new.signature)
+    new = check_new(engine.settings, new)
     environment = choose_environment(engine.settings, new.environment)
     secret = _choose_secret(new.secret, new.key_type, "hmac")
     async with engine.locked(account_id) as (_, locked):
@@ -114,9 +107,7 @@ async def change_endpoint(
 ) -> models.Endpoint:
     async with engine.locked(account_id) as (tx, locked):
         before = locked.endpoint(endpoint_id)
-        after = _edited(engine, before, change)
-        if by_customer:
-            _require_headers_again(before, after, change)
+        after = check_change(engine.settings, before, change, by_customer)
         endpoint = editing.change(locked, before, after)
         await rematching.cancel_unwanted(tx, locked, endpoint_id, rematching.PAGE_ROWS)
     return views.endpoint(locked.account, endpoint)
@@ -128,7 +119,7 @@ async def count_cancelled_by(
     """How many pending deliveries a change would cancel, or None if it needs no warning."""
     async with engine.reading(account_id) as (tx, account):
         before = await read_endpoint(engine, tx, account, endpoint_id)
-    after, lane = _edited(engine, before, change), account.ledger.lanes[endpoint_id]
+    after, lane = check_change(engine.settings, before, change), account.ledger.lanes[endpoint_id]
     if editing.ends_all_waiting(engine.settings.all_policies[account.policy], before, after):
         return lane.pending
     if not editing.narrows(before, after):
@@ -185,54 +176,3 @@ def _choose_secret(
     if key_type not in (None, key_type_of(given)):
         raise invalid("key_type", "the `secret` is of the other type. Give only one of the two.")
     return given
-
-
-def _check_signature(engine: Engine, signature: models.ExtraSignature | None) -> None:
-    if signature and signature.scheme not in engine.settings.signatures:
-        raise invalid("signature.scheme", "declare it under [signatures] in the configuration.")
-
-
-def _edited(engine: Engine, before: Endpoint, change: models.EndpointChange) -> Endpoint:
-    change = _unmasked(change, before.credentials)
-    _refuse_masks(change)
-    if change.url is not UNSET and change.url != before.credentials.url:
-        change.url = normalize_url(change.url, engine.settings.network)
-    if change.headers is not UNSET:
-        check_headers(change.headers)
-    if change.metadata is not UNSET:
-        check_metadata(change.metadata)
-    if change.signature is not UNSET:
-        _check_signature(engine, change.signature)
-    return editing.edited(before, change)
-
-
-def _require_headers_again(
-    before: Endpoint, after: Endpoint, change: models.EndpointChange
-) -> None:
-    """A customer may not read header values, so may not send them to another server either."""
-    keeps_values = change.headers is UNSET or models.MASK in change.headers.values()
-    if after.origin != before.origin and after.credentials.headers and keeps_values:
-        raise invalid(
-            "headers", "give their values again for the new host.", "headers_for_new_host"
-        )
-
-
-def _unmasked(change: models.EndpointChange, stored: Credentials) -> models.EndpointChange:
-    """A form, or a script, that sends back what it was shown must not overwrite it with masks."""
-    url, headers = change.url, change.headers
-    if url is not UNSET and url.strip() == mask_url(stored.url):
-        url = stored.url
-    if headers is not UNSET:
-        known = {name.lower(): value for name, value in stored.headers.items()}
-        headers = {
-            name: known.get(name.lower(), value) if value == models.MASK else value
-            for name, value in headers.items()
-        }
-    return replace(change, url=url, headers=headers)
-
-
-def _refuse_masks(given: models.NewEndpoint | models.EndpointChange) -> None:
-    if given.url is not UNSET and f"//{models.MASK}@" in given.url:
-        raise invalid("url", "its credentials are masked. Give them again with the new URL.")
-    if given.headers is not UNSET and models.MASK in given.headers.values():
-        raise invalid("headers", "a new header's value is masked. Give the real value.")

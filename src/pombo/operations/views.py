@@ -1,6 +1,6 @@
 """Stored records as the API shows them."""
 
-from msgspec.structs import asdict
+from msgspec.structs import asdict, replace
 
 from pombo import models
 from pombo.domain import causes, metadata
@@ -28,7 +28,7 @@ def account(record: Account, now: int) -> models.Account:
 
 def endpoint(owner: Account, record: Endpoint, whole_url: bool = True) -> models.Endpoint:
     credentials = record.credentials
-    return models.Endpoint(
+    shown = models.Endpoint(
         id=record.id,
         account=owner.id,
         url=mask_url(credentials.url) if whole_url else record.origin,
@@ -51,7 +51,11 @@ def endpoint(owner: Account, record: Endpoint, whole_url: bool = True) -> models
         metadata=record.metadata,
         key_type=key_type_of(credentials.secret),
         rate_per_second=record.rate_per_second,
+        kind=credentials.kind,
     )
+    # A block says as much about the destination as the rest of the URL does.
+    blocks = credentials.blocks() if whole_url else {}
+    return replace(shown, **{name: block.masked() for name, block in blocks.items()})
 
 
 def event(record: Event) -> models.Event:
@@ -87,7 +91,7 @@ def delivery(record: Delivery) -> models.Delivery:
 
 
 def attempt(record: Attempt, body_kept: bool) -> models.Attempt:
-    shown = body_kept and record.status_code is not None
+    shown = body_kept and (record.status_code is not None or bool(record.excerpt))
     return models.Attempt(
         record.number,
         to_datetime(record.started_at),

@@ -1,4 +1,7 @@
-"""Adding, changing and removing an endpoint. URLs, headers and secrets come already checked."""
+"""What adding, changing and removing an endpoint does to its account and its deliveries.
+
+The settings come already checked, by `operations/endpoint_checks.py`.
+"""
 
 from typing import Any
 
@@ -10,7 +13,7 @@ from pombo.domain.policy import Policy
 from pombo.domain.records import Credentials, Delivery, Endpoint, Lane
 from pombo.domain.refusal import Refusal
 from pombo.domain.urls import origin
-from pombo.models import EndpointChange, EndpointState, NewEndpoint
+from pombo.models import BLOCK_NAMES, EndpointChange, EndpointState, NewEndpoint
 from pombo.rules import catch_up, routing, states
 from pombo.rules.locked_account import LockedAccount
 
@@ -45,8 +48,8 @@ def create(locked: LockedAccount, new: NewEndpoint, environment: str, secret: st
         created_at=tick,
         changed_at=tick,
         event_types=routing.without_repeats(new.event_types),
-        filter=routing.tidy_filter(new.filter),
-        credentials=Credentials(new.url, secret, new.headers, signature=new.signature),
+        filter=new.filter or None,
+        credentials=credentials_of(new, secret),
         channels=routing.without_repeats(new.channels),
         metadata=new.metadata,
         rate_per_second=new.rate_per_second,
@@ -54,6 +57,11 @@ def create(locked: LockedAccount, new: NewEndpoint, environment: str, secret: st
     locked.lanes[endpoint.id] = Lane()
     locked.log(endpoint, "created", endpoint.origin)
     return locked.put_endpoint(endpoint)
+
+
+def credentials_of(new: NewEndpoint, secret: str) -> Credentials:
+    plain = Credentials(new.url, secret, new.headers, signature=new.signature, kind=new.kind)
+    return replace(plain, **new.blocks())
 
 
 def _require_unused(locked: LockedAccount, external_id: str | None) -> None:
@@ -71,7 +79,9 @@ def edited(endpoint: Endpoint, change: EndpointChange) -> Endpoint:
 
     after = replace(
         endpoint,
-        credentials=replace(endpoint.credentials, **given("url", "headers", "signature")),
+        credentials=replace(
+            endpoint.credentials, **given("url", "headers", "signature", *BLOCK_NAMES)
+        ),
         **given("event_types", "filter", "description", "challenge", "ordered"),
         **given("external_id", "channels", "metadata", "rate_per_second"),
     )
@@ -80,12 +90,12 @@ def edited(endpoint: Endpoint, change: EndpointChange) -> Endpoint:
         origin=origin(after.credentials.url),
         event_types=routing.without_repeats(after.event_types),
         channels=routing.without_repeats(after.channels),
-        filter=routing.tidy_filter(after.filter),
+        filter=after.filter or None,
     )
 
 
 def _moves(before: Endpoint, after: Endpoint) -> bool:
-    return before.credentials.url != after.credentials.url
+    return before.credentials.destination != after.credentials.destination
 
 
 def _reroutes(before: Endpoint, after: Endpoint) -> bool:

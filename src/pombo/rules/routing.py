@@ -5,8 +5,6 @@ from typing import Any, NamedTuple
 
 from pombo.domain.matching import Values
 from pombo.domain.records import Endpoint
-from pombo.domain.refusal import invalid
-from pombo.models import Scalar
 
 
 def wants_type(endpoint: Endpoint, event_type: str) -> bool:
@@ -25,13 +23,6 @@ def wants_data(endpoint: Endpoint, data: Any) -> bool:
 
 def without_repeats(names: list[str] | None) -> list[str] | None:
     return names and list(dict.fromkeys(names))
-
-
-def tidy_filter(paths: dict[str, list[Scalar]] | None) -> dict[str, list[Scalar]] | None:
-    for path in paths or ():
-        if not all(path.split(".")):
-            raise invalid("filter", 'a path is keys joined by single dots, such as "order.status".')
-    return paths or None
 
 
 class Subscription(NamedTuple):

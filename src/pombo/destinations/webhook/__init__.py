@@ -1,7 +1,11 @@
 """One attempt: build and sign the request, judge the address, send, and read the answer."""
 
+from pombo.destinations.kinds import Kind
 from pombo.destinations.webhook.attempt import Sender
 from pombo.destinations.webhook.request import Request
 from pombo.destinations.webhook.resolver import Resolver
+from pombo.domain.urls import normalize_url
 
-__all__ = ["Request", "Resolver", "Sender"]
+KIND = Kind(check_url=normalize_url, sender=lambda webhooks: webhooks)
+
+__all__ = ["KIND", "Request", "Resolver", "Sender"]

@@ -11,6 +11,7 @@ from pombo.destinations.echoes import Masker, masker_for
 from pombo.domain import ed25519
 from pombo.domain.signatures import SignatureScheme, key_type_of
 from pombo.domain.targets import Target, bracket
+from pombo.models import Blocks, EndpointKind
 
 _USER_AGENT = f"User-Agent: Pombo/{version('pombo')}\r\n"
 # Some firewalls refuse a request that has no Accept header.
@@ -39,6 +40,11 @@ class Request(msgspec.Struct, gc=False):
     challenge: bool = False
     extra_signature: tuple[SignatureScheme, str] | None = None
     svix_headers: bool = False
+    kind: EndpointKind = "webhook"
+    blocks: Blocks = msgspec.field(default_factory=Blocks)  # With their real secrets.
+    endpoint_id: str = ""
+    event_type: str = ""
+    ordinal: int = 0  # Tells the event's deliveries apart. A retry has the same, a resend another.
 
 
 def encode_post(request: Request, target: Target, challenge: str | None) -> bytes:
@@ -109,4 +115,6 @@ def masker_of(request: Request) -> Masker:
     keys = request.secrets
     if request.extra_signature:
         keys = [*keys, request.extra_signature[1]]
+    for block in request.blocks.blocks().values():
+        keys = [*keys, *block.secrets().values()]
     return masker_for(request.url, tuple(request.headers.values()), tuple(keys))

@@ -2,11 +2,10 @@
 
 import asyncio
 import resource
-from typing import Protocol
 
 from pombo.config import Settings
+from pombo.destinations.kinds import Sends
 from pombo.destinations.webhook import Request
-from pombo.domain.outcome import Outcome
 from pombo.domain.records import Delivery
 from pombo.domain.times import SECOND
 from pombo.engine.turn.inbox import Finished, Inbox
@@ -19,12 +18,6 @@ _MAX_BYTES = 128 * 1024 * 1024
 _OWN_FILES = 64
 # An attempt gives up this long before its lease ends, to leave time for recording it.
 _RECORDING = SECOND
-
-
-class Sends(Protocol):
-    async def send(self, request: Request) -> Outcome: ...
-
-    async def close(self) -> None: ...
 
 
 def attempts_that_fit() -> int:
@@ -65,6 +58,11 @@ class AttemptsInFlight:
             challenge=challenge and endpoint.challenge,
             extra_signature=(self._schemes[extra.scheme], extra.key) if extra else None,
             svix_headers=locked.account.svix_headers,
+            kind=credentials.kind,
+            blocks=credentials,
+            endpoint_id=endpoint.id,
+            event_type=delivery.event_type,
+            ordinal=delivery.ordinal,
         )
         task = asyncio.create_task(self._send(locked.account.id, delivery, request))
         self.tasks.add(task)

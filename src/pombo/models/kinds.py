@@ -1,0 +1,68 @@
+"""The kinds of endpoint, and the blocks of settings that only some endpoints have."""
+
+from typing import Annotated, ClassVar, Literal, Self
+
+from msgspec import UNSET, Meta, Struct, UnsetType
+from msgspec.structs import replace
+
+from pombo.models.common import MASK, Label
+
+EndpointKind = Literal["webhook", "sqs", "s3", "rabbitmq"]
+
+
+class Block(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
+    """A group of an endpoint's settings. It is stored encrypted, and replaced as a whole."""
+
+    # The fields that are read back as `***` and hidden in excerpts.
+    SECRETS: ClassVar[tuple[str, ...]] = ()
+    # The fields that say where those secrets go. A customer who changes one must retype them.
+    RECIPIENT: ClassVar[tuple[str, ...]] = ()
+    # The fields that say, with the URL, where events go. To change one is like a new URL.
+    DESTINATION: ClassVar[tuple[str, ...]] = ()
+
+    def values(self, names: tuple[str, ...]) -> list[object]:
+        return [getattr(self, name) for name in names]
+
+    def secrets(self) -> dict[str, str]:
+        """Those that are set, by field."""
+        return {name: value for name in self.SECRETS if (value := getattr(self, name))}
+
+    def masked(self) -> Self:
+        return replace(self, **dict.fromkeys(self.secrets(), MASK))
+
+
+class AwsKey(Block, frozen=True):
+    """The access key that signs requests to a queue or a bucket."""
+
+    access_key_id: Label
+    secret_access_key: Label
+    region: Label | None = None
+
+    SECRETS = ("secret_access_key",)
+
+
+class RabbitMq(Block, frozen=True):
+    """The login to a broker, and where on it to publish."""
+
+    username: Label
+    password: Label
+    exchange: Annotated[str, Meta(max_length=255)] = ""
+    routing_key: Label | None = None
+
+    SECRETS = ("password",)
+    DESTINATION = ("exchange", "routing_key")
+
+
+class Blocks(Struct, kw_only=True):
+    """Every shape of an endpoint has these fields. In an edit, null removes a block."""
+
+    sqs: AwsKey | UnsetType | None = UNSET
+    s3: AwsKey | UnsetType | None = UNSET
+    rabbitmq: RabbitMq | UnsetType | None = UNSET
+
+    def blocks(self) -> dict[str, Block]:
+        """Those that are set, by name."""
+        return {name: block for name in BLOCK_NAMES if (block := getattr(self, name))}
+
+
+BLOCK_NAMES = Blocks.__struct_fields__
