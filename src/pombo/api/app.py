@@ -15,6 +15,7 @@ from pombo.api.memory import MemoryLimit
 from pombo.api.router import Router
 from pombo.api.v1 import (
     accounts,
+    audit,
     catalogue,
     deliveries,
     endpoints,
@@ -38,6 +39,7 @@ GROUPS = [
     catalogue.routes,
     keys.routes,
     portal.routes,
+    audit.routes,
 ]
 
 # Pages have a separate memory limit, so that customers' forms cannot crowd out publishes.

@@ -33,8 +33,10 @@ class Table(Struct, forbid_unknown_fields=True, dict=True):
 class Retention(Table):
     bodies: str = "7d"
     history: str = "30d"
+    audit: str = "365d"
 
     def __post_init__(self) -> None:
+        self._length("audit")
         if self.history_us < self.bodies_us:
             raise ValueError("history: it cannot be shorter than `bodies`")
 
@@ -52,6 +54,9 @@ class Retention(Table):
 
     def history_since(self, now: int) -> int:
         return now - self.history_us + 1
+
+    def audit_since(self, now: int) -> int:
+        return now - self._length("audit") + 1
 
     def _length(self, key: str) -> int:
         try:

@@ -25,6 +25,7 @@ from pombo.models import (
     Scalar,
     StateReason,
     Trigger,
+    Via,
     is_success,
 )
 
@@ -304,3 +305,5 @@ class LogEntry(Struct, gc=False):
     created_at: int
     kind: str
     detail: str | None
+    via: Via | None = None  # None for a change that Pombo made by its own rules.
+    actor: str | None = None

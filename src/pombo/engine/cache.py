@@ -8,6 +8,7 @@ from contextlib import asynccontextmanager
 from pombo.checker.schemas import Schema
 from pombo.models import Scope
 from pombo.store import Store, Transaction, Unavailable, catalogue, keys
+from pombo.store.audit import Who
 from pombo.store.migrate import get_fact, set_fact
 from pombo.store.polling import poll
 
@@ -17,7 +18,7 @@ _LONGEST_WAIT_S = 2
 
 class KeyAndSchemaCache:
     def __init__(self, store: Store) -> None:
-        self.scopes: dict[bytes, Scope] = {}  # By the key's digest.
+        self.scopes: dict[bytes, tuple[Scope, Who]] = {}  # By the key's digest.
         self.schemas: dict[str, Schema] = {}  # By event type.
         self._store = store
         self._revision: str | None = None

@@ -79,13 +79,14 @@ async def purge(engine: "Engine") -> bool:
 
         counts = [await purging.erase_rejected_data(tx, bodies_before, _BATCH)]
         for table in purging.AGEING:
-            counts.append(await purging.delete_aged(tx, table, history_before, _BATCH))
+            before = retention.audit_since(lagged) if table == "audit" else history_before
+            counts.append(await purging.delete_aged(tx, table, before, _BATCH))
     more = (more_bodies and bool(erased)) or (more_events and bool(deleted))
     if stuck := {each for each, owner in unfinished.items() if owner in set_aside.account_ids}:
-        before = starts.bodies, starts.events
+        earlier = starts.bodies, starts.events
         starts.bodies = _start_after(stuck.union(erased), bodies) or starts.bodies
         starts.events = _start_after(stuck.union(deleted), old) or starts.events
-        more |= (starts.bodies, starts.events) != before
+        more |= (starts.bodies, starts.events) != earlier
     async with store.write() as tx:
         more |= await purging.delete_from_deleted_account(tx, _BATCH, TURN_BYTES)
     return await _expire(engine, unfinished) or more or max(counts) >= _BATCH // 2

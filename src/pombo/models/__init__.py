@@ -3,6 +3,7 @@
 # ruff: noqa: F403
 
 from pombo.models.accounts import *
+from pombo.models.audit import *
 from pombo.models.common import *
 from pombo.models.deliveries import *
 from pombo.models.endpoints import *

@@ -27,6 +27,7 @@ class NewPortalLink(Input):
     environment: Label | None = None
     read_only: bool = False
     expires_in: Annotated[str, Meta(max_length=30)] = "15m"
+    actor: Label | None = None
 
 
 class Usage(Struct):

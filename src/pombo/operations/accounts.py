@@ -1,17 +1,20 @@
 """Operations on accounts and their policies."""
 
+from typing import Any
+
 import msgspec
 from msgspec import UNSET
 
 from pombo import models
 from pombo.domain import metadata
-from pombo.domain.ids import is_id
+from pombo.domain.ids import checked_id, is_id
 from pombo.domain.policy import NOTICES_POLICY
+from pombo.domain.records import Account
 from pombo.domain.refusal import invalid, not_found
 from pombo.engine import Engine
 from pombo.operations import views
 from pombo.operations.paging import Paging
-from pombo.store import accounts, endpoints, notices, outbox
+from pombo.store import Transaction, accounts, audit, endpoints, notices, outbox
 
 
 async def put_account(
@@ -36,13 +39,25 @@ async def put_account(
         if not locked:
             raise not_found("account")  # It was deleted between the two statements.
         [account] = locked
+        before = msgspec.structs.replace(account)
         for name, value in fields.items():
             setattr(account, name, value)
         await accounts.save_settings(unit.tx, account)
+        await _record_change(unit.tx, None if is_new else before, account)
         # When the unit of work ends, it applies the new policy to the loaded account's queues.
         await unit.load_accounts(locked)
     engine.loop.note(unit)
     return views.account(account, unit.tx.now), is_new
+
+
+async def _record_change(tx: Transaction, before: Account | None, after: Account) -> None:
+    """Platforms repeat this call freely, so one that changes nothing leaves no entry."""
+    if before is None:
+        await audit.record(tx, "account.created", after, policy=after.policy)
+    elif changed := audit.changed_fields(before, after):
+        policies = {"policy": after.policy, "previous_policy": before.policy}
+        details: dict[str, Any] = policies if "policy" in changed else {}
+        await audit.record(tx, "account.changed", after, changed=changed, **details)
 
 
 async def get_account(engine: Engine, account_id: str) -> models.Account:
@@ -56,20 +71,26 @@ async def list_accounts(engine: Engine, paging: Paging) -> models.Page[models.Ac
     return paging.page(rows, lambda row: [row.key], lambda row: views.account(row, tx.now))
 
 
+async def lock_account(tx: Transaction, account_id: str) -> Account:
+    """Lock the account's row alone. Unlike `Engine.locked`, this works on a damaged account."""
+    for account in await accounts.lock(tx, checked_id("account", account_id)):
+        return account
+    raise not_found("account")
+
+
 async def delete_account(engine: Engine, account_id: str) -> None:
     """Make the account unreachable at once. Retention deletes its rows later."""
     async with engine.store.write() as tx:
-        locked = await accounts.lock(tx, account_id) if is_id("account", account_id) else []
-        if not locked:
-            raise not_found("account")
-        await accounts.mark_deleted(tx, locked[0].key)
-        await endpoints.remove_all(tx, locked[0].key)
+        account = await lock_account(tx, account_id)
+        await audit.record(tx, "account.deleted", account)
+        await accounts.mark_deleted(tx, account.key)
+        await endpoints.remove_all(tx, account.key)
         if engine.store.shared:  # On SQLite no other transaction can be writing.
             await outbox.fence(tx, account_id)
         await outbox.forget_account(tx, account_id)
         if account_id == models.NOTICES_ACCOUNT:
             await notices.forget_all(tx)
-    engine.endpoints.forget(locked[0].key)
+    engine.endpoints.forget(account.key)
     engine.context.set_aside.remove(account_id)
 
 

@@ -9,7 +9,7 @@ from pombo.domain.ids import checked_id, is_id
 from pombo.domain.refusal import Refusal, invalid, not_found
 from pombo.engine import Engine
 from pombo.operations.paging import Paging
-from pombo.store import catalogue
+from pombo.store import audit, catalogue
 
 MAX_EVENT_TYPES = 2000
 _MAX_JSON_BYTES = 100 * 1024
@@ -35,6 +35,8 @@ async def put_event_type(
 
     entry = models.EventType(name, **asdict(change))
     async with engine.context.cache.changing() as tx:
+        if await catalogue.get(tx, name) != entry:
+            await audit.record(tx, "event_type.saved", None, name, enforce=entry.enforce)
         await catalogue.put(tx, entry)
         if await catalogue.count(tx) > MAX_EVENT_TYPES:
             detail = f"The catalogue holds {MAX_EVENT_TYPES:,} types at most. Delete one."
@@ -73,3 +75,4 @@ async def delete_event_type(engine: Engine, name: str) -> None:
     async with engine.context.cache.changing() as tx:
         if not await catalogue.delete(tx, checked_id("event type", name)):
             raise not_found("event type")
+        await audit.record(tx, "event_type.deleted", None, name)

@@ -15,7 +15,7 @@ from pombo.operations import views
 from pombo.operations.endpoint_checks import check_change, check_new
 from pombo.operations.paging import Paging, TimedPaging
 from pombo.rules import editing, states
-from pombo.store import Transaction, accounts
+from pombo.store import Transaction, accounts, audit
 
 
 class EndpointQuery(TimedPaging):
@@ -36,8 +36,9 @@ async def create_endpoint(
     new = check_new(engine.settings, new)
     environment = choose_environment(engine.settings, new.environment)
     secret = _choose_secret(new.secret, new.key_type, "hmac")
-    async with engine.locked(account_id) as (_, locked):
+    async with engine.locked(account_id) as (tx, locked):
         endpoint = editing.create(locked, new, environment, secret)
+        await audit.record(tx, "endpoint.created", locked.account, endpoint, origin=endpoint.origin)
     shown = views.endpoint(locked.account, endpoint)
     return models.CreatedEndpoint(**asdict(shown), secret=for_receiver(secret))
 
@@ -109,8 +110,19 @@ async def change_endpoint(
         before = locked.endpoint(endpoint_id)
         after = check_change(engine.settings, before, change, by_customer)
         endpoint = editing.change(locked, before, after)
+        await _record_change(tx, locked.account, before, after)
         await rematching.cancel_unwanted(tx, locked, endpoint_id, rematching.PAGE_ROWS)
     return views.endpoint(locked.account, endpoint)
+
+
+async def _record_change(
+    tx: Transaction, account: Account, before: Endpoint, after: Endpoint
+) -> None:
+    fields = audit.changed_fields(before.credentials, after.credentials)
+    fields += audit.changed_fields(before, after)
+    if changed := [name for name in fields if name not in ("credentials", "origin")]:
+        origin = after.origin if "url" in changed else None
+        await audit.record(tx, "endpoint.changed", account, after, changed=changed, origin=origin)
 
 
 async def count_cancelled_by(
@@ -128,27 +140,36 @@ async def count_cancelled_by(
 
 
 async def remove_endpoint(engine: Engine, account_id: str, endpoint_id: str) -> None:
-    async with engine.locked(account_id) as (_, locked):
-        editing.remove(locked, locked.endpoint(endpoint_id))
+    async with engine.locked(account_id) as (tx, locked):
+        endpoint = locked.endpoint(endpoint_id)
+        editing.remove(locked, endpoint)
+        await audit.record(tx, "endpoint.removed", locked.account, endpoint, origin=endpoint.origin)
     engine.endpoints.forget(locked.account.key)
 
 
 async def activate_endpoint(engine: Engine, account_id: str, endpoint_id: str) -> models.Endpoint:
-    async with engine.locked(account_id) as (_, locked):
-        endpoint = states.activate(locked, locked.endpoint(endpoint_id))
+    async with engine.locked(account_id) as (tx, locked):
+        before = locked.endpoint(endpoint_id)
+        endpoint = states.activate(locked, before)
+        if endpoint.state != before.state:
+            await audit.record(tx, "endpoint.activated", locked.account, endpoint)
     return views.endpoint(locked.account, endpoint)
 
 
 async def pause_endpoint(engine: Engine, account_id: str, endpoint_id: str) -> models.Endpoint:
-    async with engine.locked(account_id) as (_, locked):
-        endpoint = states.pause(locked, locked.endpoint(endpoint_id))
+    async with engine.locked(account_id) as (tx, locked):
+        before = locked.endpoint(endpoint_id)
+        endpoint = states.pause(locked, before)
+        if endpoint.state != before.state:
+            await audit.record(tx, "endpoint.paused", locked.account, endpoint)
     return views.endpoint(locked.account, endpoint)
 
 
 async def reveal_secret(engine: Engine, account_id: str, endpoint_id: str) -> models.Secret:
-    async with engine.locked(account_id) as (_, locked):
+    async with engine.locked(account_id) as (tx, locked):
         endpoint = locked.endpoint(endpoint_id)
         locked.log(endpoint, "secret_revealed")
+        await audit.record(tx, "secret.revealed", locked.account, endpoint)
     return models.Secret(for_receiver(endpoint.credentials.secret))
 
 
@@ -159,11 +180,12 @@ async def rotate_secret(
         grace = parse_duration(rotation.grace)
     except ValueError as error:
         raise invalid("grace", f"{error}.") from None
-    async with engine.locked(account_id) as (_, locked):
+    async with engine.locked(account_id) as (tx, locked):
         endpoint = locked.endpoint(endpoint_id)
         present_type = key_type_of(endpoint.credentials.secret)
         secret = _choose_secret(rotation.secret, rotation.key_type, present_type)
         editing.rotate(locked, endpoint, secret, grace)
+        await audit.record(tx, "secret.rotated", locked.account, endpoint, grace=rotation.grace)
     return models.Secret(for_receiver(secret))
 
 

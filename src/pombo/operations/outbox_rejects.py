@@ -5,7 +5,7 @@ from pombo.domain.refusal import not_found
 from pombo.domain.times import to_datetime
 from pombo.engine import Engine
 from pombo.operations.paging import Paging
-from pombo.store import outbox
+from pombo.store import audit, outbox
 from pombo.store.driver import Row
 
 
@@ -22,6 +22,7 @@ async def dismiss_reject(engine: Engine, reject_id: str) -> None:
         is_number = reject_id.isascii() and reject_id.isdigit() and len(reject_id) < 19
         if not (is_number and await outbox.dismiss(tx, int(reject_id))):
             raise not_found("outbox row")
+        await audit.record(tx, "outbox_reject.discarded", None, reject_id)
 
 
 def _view(row: Row) -> models.OutboxReject:

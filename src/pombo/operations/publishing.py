@@ -19,7 +19,7 @@ from pombo.operations import history, views
 from pombo.rules import publishing
 from pombo.rules.dispatch import LEASE_MARGIN
 from pombo.rules.publishing import Publication
-from pombo.store import deliveries
+from pombo.store import audit, deliveries
 
 _MANY_DELIVERIES = 8
 _BYTES_AT_A_STRETCH = 2 * 1024 * 1024  # Other tasks get to run after this much of a batch.
@@ -119,8 +119,10 @@ async def send_test(
     engine: Engine, account_id: str, endpoint_id: str, example: tuple[str, bytes] | None = None
 ) -> models.DeliveryDetail:
     """Send a test, or an example (its type and data), from whichever node is free; wait for it."""
-    async with engine.locked(account_id) as (_, locked):
-        test = publishing.queue_test(locked, locked.endpoint(endpoint_id), example)
+    async with engine.locked(account_id) as (tx, locked):
+        endpoint = locked.endpoint(endpoint_id)
+        test = publishing.queue_test(locked, endpoint, example)
+        await audit.record(tx, "endpoint.tested", locked.account, endpoint, delivery=test.id)
     clock = asyncio.get_running_loop().time
     too_late = clock() + (test.deadline - locked.now) / SECOND
     given_up = too_late + (locked.policy.timeout + 3 * LEASE_MARGIN) / SECOND

@@ -16,7 +16,7 @@ from pombo.operations.endpoints import read_endpoint
 from pombo.operations.paging import time_range
 from pombo.rules import resending, states
 from pombo.rules.locked_account import apply_cuts
-from pombo.store import Transaction, deliveries
+from pombo.store import Transaction, audit, deliveries
 
 _SCAN = 500
 
@@ -25,6 +25,7 @@ async def resend(engine: Engine, account_id: str, delivery_id: str) -> models.De
     async with engine.locked(account_id) as (tx, locked):
         endpoint, earlier = await _check_resend(engine, tx, locked.account, delivery_id)
         delivery = resending.resend(locked, endpoint, earlier)
+        await audit.record(tx, "delivery.resent", locked.account, endpoint, delivery=earlier.id)
     return views.delivery(delivery)
 
 
@@ -77,6 +78,7 @@ async def recover(
         since = engine.settings.retention.bodies_since(tx.now)
         missed = [d for d in await deliveries.still_open(tx, chosen) if d.published_at >= since]
         resending.recover(locked, current, missed)
+        await audit.record(tx, "endpoint.recovered", locked.account, current, queued=len(missed))
     remaining = min(count - len(chosen), models.MAX_REMAINING)
     return models.Recovered(len(missed), remaining, _first_time(oldest[capacity:]))
 

@@ -12,7 +12,8 @@ from pombo.domain.times import DAY, HOUR, MINUTE, SECOND, parse_duration, to_dat
 from pombo.engine import Engine
 from pombo.engine.turn.intake import choose_environment
 from pombo.operations import views
-from pombo.store import Transaction, accounts, sessions
+from pombo.operations.accounts import lock_account
+from pombo.store import Transaction, accounts, audit, sessions
 from pombo.store.sessions import Grant
 
 Realm = Literal["portal", "console"]
@@ -32,9 +33,12 @@ async def create_portal_link(
 ) -> models.PortalLink:
     life = _link_life(new.expires_in)
     environment = new.environment and choose_environment(engine.settings, new.environment)
-    async with engine.reading(account_id) as (_, account):
-        grant = Grant(account.key, environment, new.read_only, new.locale)
+    from_console = audit.acting().via == "console"
     async with engine.store.write() as tx:
+        account = await lock_account(tx, account_id)
+        grant = Grant(account.key, environment, new.read_only, new.locale, new.actor, from_console)
+        details = {"actor": new.actor, "read_only": new.read_only}
+        await audit.record(tx, "portal_link.created", account, None, environment, **details)
         token = await _issue(engine, tx, "portal", "link", grant, life)
     url = f"{engine.settings.public_url or ''}/portal/link/{token}"
     return models.PortalLink(url, to_datetime(tx.now + life))
@@ -66,10 +70,8 @@ async def use_link(engine: Engine, realm: Realm, token: str) -> str:
     """Use up a link, and return the token of the session that replaces it."""
     grant = await read_link(engine, realm, token)
     async with engine.store.write() as tx:
-        if grant.account is not None:
-            # Under the account's lock, a revocation ends either the link or its session.
-            for account in (await accounts.with_keys(tx, [grant.account])).values():
-                await accounts.lock(tx, account.id)
+        # This locks the account, so that a revocation ends either the link or its session.
+        await _record(tx, "session.started", grant)
         if not await sessions.take(tx, _digest(engine, realm, "link", token)):
             raise _ended()
         return await _issue(engine, tx, realm, "session", grant)
@@ -80,6 +82,7 @@ async def sign_in(engine: Engine, admin_key: str) -> str:
     if not hmac.compare_digest(admin_key.encode(), _admin_key(engine)):
         raise Refusal("unauthorized", "That is not the admin key.")
     async with engine.store.write() as tx:
+        await _record(tx, "session.started", Grant())
         return await _issue(engine, tx, "console", "session", Grant())
 
 
@@ -89,13 +92,28 @@ async def read_session(engine: Engine, realm: Realm, token: str) -> Session:
 
 
 async def sign_out(engine: Engine, realm: Realm, token: str) -> None:
+    grant = (await read_session(engine, realm, token)).grant
     async with engine.store.write() as tx:
+        await _record(tx, "session.ended", grant)
         await sessions.take(tx, _digest(engine, realm, "session", token))
 
 
 async def revoke_sessions(engine: Engine, account_id: str) -> None:
     async with engine.locked(account_id) as (tx, locked):
         await sessions.revoke(tx, locked.account.key)
+        await audit.record(tx, "portal_sessions.revoked", locked.account)
+
+
+async def _record(tx: Transaction, action: str, grant: Grant) -> None:
+    """Lock the grant's account, if it has one, and record what its holder did."""
+    account = None
+    if grant.account is not None:
+        found = (await accounts.with_keys(tx, [grant.account])).get(grant.account)
+        account = await lock_account(tx, found.id) if found else None
+        if account is None or account.key != grant.account:
+            raise _ended()
+    audit.act_as(grant.who)
+    await audit.record(tx, action, account, None, grant.environment)
 
 
 async def _issue(

@@ -18,7 +18,7 @@ from pombo.engine.turn.inbox import unavailable
 from pombo.operations import portal_queries, sessions
 from pombo.portal.page import Page
 from pombo.portal.visit import LOCALE_COOKIE, Visit
-from pombo.store import Unavailable
+from pombo.store import Unavailable, audit
 
 _MAX_FORM_BYTES = 512 * 1024
 _MAX_OPEN_FORM_BYTES = 8 * 1024  # The limit for someone who has not signed in.
@@ -62,6 +62,7 @@ async def _admit(visit: Visit, page: Page) -> None:
     # Unlike the CSRF token, this check also protects the sign-in forms, which have no session yet.
     if visit.posted and visit.request.headers.get("sec-fetch-site", "same-origin") != "same-origin":
         raise Refusal("forbidden", "The form came from another site.")
+    audit.act_as(audit.Who(visit.realm))
     if page.needs == "nothing":
         visit.form = await _read_form(visit.request, _MAX_OPEN_FORM_BYTES)
         return
@@ -70,6 +71,7 @@ async def _admit(visit: Visit, page: Page) -> None:
         raise Refusal("unauthorized", "This is another session's address.")
     visit.session = await sessions.read_session(visit.engine, visit.realm, visit.token)
     visit.grant = visit.session.grant
+    audit.act_as(visit.grant.who)
     if page.needs == "write" and visit.grant.read_only:
         raise Refusal("forbidden", "This session is read-only.")
     if visit.posted:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from pombo.domain.times import to_datetime
 from pombo.models import Key, Scope
+from pombo.store.audit import Who
 from pombo.store.driver import Transaction
 
 
@@ -25,10 +26,13 @@ async def page(tx: Transaction, before: int, limit: int) -> Sequence[tuple[int, 
     ]
 
 
-async def scopes(tx: Transaction) -> dict[bytes, Scope]:
-    """The scope of each key, by the key's digest."""
-    return {row[0]: row[1] for row in await tx.fetch("SELECT digest, scope FROM api_keys")}
+async def scopes(tx: Transaction) -> dict[bytes, tuple[Scope, Who]]:
+    """Each key's scope, and how the audit log names it, by the key's digest."""
+    rows = await tx.fetch("SELECT digest, scope, name, id FROM api_keys")
+    return {digest: (scope, Who("api", name, key_id)) for digest, scope, name, key_id in rows}
 
 
-async def delete(tx: Transaction, key_id: str) -> bool:
-    return bool(await tx.fetch("DELETE FROM api_keys WHERE id = $1 RETURNING key", key_id))
+async def delete(tx: Transaction, key_id: str) -> str | None:
+    """Returns the key's name, or None if there was no such key."""
+    rows = await tx.fetch("DELETE FROM api_keys WHERE id = $1 RETURNING name", key_id)
+    return rows[0][0] if rows else None

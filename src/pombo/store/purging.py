@@ -5,7 +5,7 @@ Each batch is claimed with SKIP LOCKED, so nodes that purge together never wait 
 
 from collections.abc import Sequence
 
-from pombo.store import events, sessions
+from pombo.store import audit, events, sessions
 from pombo.store.driver import Row, Transaction
 
 BATCH_DELIVERIES = 2000
@@ -19,6 +19,7 @@ AGEING = {
     "passes": ("digest", "expires_at"),
     "totals": ("starts_at, name", "starts_at"),
     "endpoints": ("key", "removed_at"),
+    "audit": ("id", "created_at"),
 }
 
 
@@ -127,6 +128,8 @@ async def delete_from_deleted_account(tx: Transaction, limit: int, max_bytes: in
     if event_ids := list(_within(max_bytes, await tx.fetch(sql, [key], limit))):
         await events.erase_bodies(tx, event_ids)
         await delete_events(tx, event_ids)
+        return True
+    if await audit.erase(tx, key, limit):
         return True
     for table in ("endpoint_log", "hours"):
         owned = "SELECT id FROM endpoints WHERE account = $1"

@@ -4,6 +4,7 @@ from msgspec import Struct
 from msgspec.structs import astuple
 
 from pombo.models import Locale
+from pombo.store.audit import Who
 from pombo.store.columns import columns, insert
 from pombo.store.driver import Transaction
 
@@ -13,6 +14,13 @@ class Grant(Struct, frozen=True):
     environment: str | None = None
     read_only: bool = False
     locale: Locale | None = None
+    actor: str | None = None  # The platform's name for the person who was given the link.
+    from_console: bool = False  # An operator opened this customer's portal.
+
+    @property
+    def who(self) -> Who:
+        by_operator = self.account is None or self.from_console
+        return Who("console" if by_operator else "portal", actor=self.actor)
 
 
 _INSERT = insert("passes", ("digest", "expires_at", *Grant.__struct_fields__))
