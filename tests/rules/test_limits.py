@@ -158,7 +158,7 @@ async def test_the_quota_survives_a_restart_and_the_clock_being_set_back(world):
 
 
 async def test_hanging_endpoints_cannot_take_the_share_kept_for_quick_ones(world):
-    world.engine.in_flight.capacity.max_attempts = 8
+    world.engine.in_flight.max_attempts = 8
     for account, url in (("acme", URL), ("quick", OTHER)):
         await world.account(account, policy="simple")
         await world.endpoint(url, account)
@@ -174,7 +174,7 @@ async def test_hanging_endpoints_cannot_take_the_share_kept_for_quick_ones(world
 
 
 async def test_a_full_process_starts_what_waited_as_soon_as_there_is_room(world):
-    world.engine.in_flight.capacity.max_attempts = 2
+    world.engine.in_flight.max_attempts = 2
     world.sender.always(HOLD)
     for account in "abcd":
         await world.account(account)

@@ -375,7 +375,7 @@ class Histories(RuleBasedStateMachine):
         for endpoint_id, target in self.targets.items():
             most = 1 if target.shown["ordered"] else PER_ENDPOINT
             assert sum(each == endpoint_id for _, each in flying) <= most
-        assert self.world.engine.in_flight.capacity.attempts == len(flying)
+        assert self.world.engine.in_flight.attempts == len(flying)
 
 
 @pytest.mark.parametrize(("kind", "histories"), [("sqlite", 15), ("postgres", 2)])

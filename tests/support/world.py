@@ -155,7 +155,7 @@ class World:
             await startup.prepare(store, self.settings, engine.vault, engine.context.cache)
             self._closing = stack.pop_all()
         self._settings |= settings
-        engine.in_flight.capacity.max_attempts = min(engine.in_flight.capacity.max_attempts, 300)
+        engine.in_flight.max_attempts = min(engine.in_flight.max_attempts, 300)
         engine.watchers.append(lambda changes: changes.created and engine.inbox.wakeup.set())
         self.app = self.make_app(engine)
 

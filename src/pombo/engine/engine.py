@@ -117,7 +117,7 @@ class Engine:
         return await self.why_not_ready() is None
 
     def stop_sending(self) -> None:
-        self.in_flight.capacity.max_attempts = 0
+        self.in_flight.max_attempts = 0
 
     async def _stop(self) -> None:
         self.stop_sending()

@@ -4,23 +4,24 @@ A quarter of both is reserved for endpoints that answer quickly. Without that, e
 would come to hold all of it.
 """
 
+from msgspec import Struct
+
 from pombo.domain.records import Lane
 from pombo.domain.times import SECOND
 
 QUICK = 2 * SECOND
 _OPEN_TO_SLOW = 0.75  # The share that any endpoint may use, however slowly it answers.
 _BYTES_A_START = 16 * 1024  # Reading and signing this much costs about as much as an attempt.
-NO_RATION = 2**62
 
 
-class SendCapacity:
-    def __init__(self, max_attempts: int, max_bytes: int) -> None:
-        self.max_attempts = max_attempts
-        self.max_bytes = max_bytes
-        self.attempts = 0
-        self.bytes = 0
-        # How many more attempts this turn may start for the account that it is now serving.
-        self.ration = NO_RATION
+class SendCapacity(Struct, gc=False):
+    """A snapshot, in which the rules count the attempts that they choose. It reserves nothing."""
+
+    max_attempts: int
+    max_bytes: int
+    attempts: int
+    bytes: int
+    ration: int  # How many more attempts this turn may start for the account.
 
     @property
     def free(self) -> int:
@@ -41,10 +42,6 @@ class SendCapacity:
         self.attempts += 1
         self.bytes += size
         self.ration -= 1 + size // _BYTES_A_START
-
-    def release(self, size: int) -> None:
-        self.attempts -= 1
-        self.bytes -= size
 
 
 def _is_quick(lane: Lane, now: int) -> bool:

@@ -65,7 +65,7 @@ async def test_an_account_that_cannot_be_read_does_not_fail_the_turn_for_others(
     await write(world, damage, endpoint["id"], sealed)
     await world.advance(MINUTE)
     assert await world.ending(waiting) == "delivered"
-    assert world.engine.in_flight.capacity.attempts == 0
+    assert world.engine.in_flight.attempts == 0
 
 
 async def test_a_delivery_that_has_lost_its_body_does_not_stop_the_loop(world, endpoint):

@@ -29,14 +29,30 @@ def attempts_that_fit() -> int:
 
 
 class AttemptsInFlight:
+    """A turn reserves the attempts that it chooses, and then either launches or cancels each."""
+
     def __init__(self, settings: Settings, sender: Sends, inbox: Inbox) -> None:
-        self.capacity = SendCapacity(
-            0 if settings.role == "api" else attempts_that_fit(), _MAX_BYTES
-        )
+        self.max_attempts = 0 if settings.role == "api" else attempts_that_fit()
+        self.attempts = self.bytes = 0  # Reserved, whether or not they are launched yet.
         self.tasks: set[asyncio.Task[None]] = set()
         self._schemes = settings.signatures
         self._sender = sender
         self._inbox = inbox
+
+    def capacity(self, ration: int = _MAX_ATTEMPTS) -> SendCapacity:
+        """Reserve what is chosen from this before any `await`, or another turn may take it too."""
+        return SendCapacity(self.max_attempts, _MAX_BYTES, self.attempts, self.bytes, ration)
+
+    def reserve(self, start: Start) -> None:
+        self.attempts += 1
+        self.bytes += start.delivery.size
+
+    def cancel(self, start: Start) -> None:
+        self._release(start.delivery)
+
+    def _release(self, delivery: Delivery) -> None:
+        self.attempts -= 1
+        self.bytes -= delivery.size
 
     def launch(self, start: Start, body: bytes, monotonic_s: float) -> None:
         """Send a committed attempt. `monotonic_s` is when its turn read the database's clock."""
@@ -72,4 +88,4 @@ class AttemptsInFlight:
         try:
             self._inbox.finish(Finished(account_id, delivery, await self._sender.send(request)))
         finally:
-            self.capacity.release(delivery.size)
+            self._release(delivery)

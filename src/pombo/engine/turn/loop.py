@@ -94,7 +94,7 @@ class Loop:
                 timer.cancel()
 
     def _until_scan(self) -> int:
-        if not self._in_flight.capacity.max_attempts:
+        if not self._in_flight.max_attempts:
             return NEVER
         return self._scan_at - self._now()
 
@@ -111,7 +111,7 @@ class Loop:
         )
         turn = Turn(
             self._context,
-            self._in_flight.capacity,
+            self._in_flight,
             self._set_aside.turn_away(inputs),
             budget,
             scope,
@@ -217,7 +217,7 @@ class Loop:
         others = list(self._set_aside.account_ids - {account_id})
         scope = Scope(scan_due and self._context.settings.role != "api", account_id, but_not=others)
         own, budget = inputs.of({account_id}), Budget(self.pace.scale)
-        return await self._run(Turn(self._context, self._in_flight.capacity, own, budget, scope))
+        return await self._run(Turn(self._context, self._in_flight, own, budget, scope))
 
     async def _hold_leases(self) -> None:
         """After an outage other nodes hold results too: give them time before taking over."""

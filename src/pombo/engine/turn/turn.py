@@ -15,10 +15,10 @@ from pombo.engine.turn import intake
 from pombo.engine.turn.budget import Budget
 from pombo.engine.turn.draining import Drain
 from pombo.engine.turn.expiry import end_overdue
+from pombo.engine.turn.in_flight import AttemptsInFlight
 from pombo.engine.turn.inbox import TURN_BYTES, TURN_EVENTS, Answer, Inputs, Waiting
 from pombo.engine.unit_of_work import NodeContext, UnitOfWork
 from pombo.rules import dispatch, results
-from pombo.rules.capacity import NO_RATION, SendCapacity
 from pombo.rules.dispatch import Start
 from pombo.rules.locked_account import LockedAccount
 from pombo.store import Transaction, accounts, events, queues
@@ -40,7 +40,7 @@ class Turn:
     def __init__(
         self,
         context: NodeContext,
-        capacity: SendCapacity,
+        in_flight: AttemptsInFlight,
         inputs: Inputs,
         budget: Budget,
         scope: Scope,
@@ -50,7 +50,7 @@ class Turn:
         self.alone = scope.alone
         self._scope = scope
         self._context = context
-        self._capacity = capacity
+        self._in_flight = in_flight
         self._budget = budget
         self._drain = Drain()
         self._in_outbox: set[str] = set()
@@ -82,7 +82,7 @@ class Turn:
                 before_writing()
         except BaseException:
             for start in self.starts:
-                self._capacity.release(start.delivery.size)
+                self._in_flight.cancel(start)
             raise
         return unit
 
@@ -108,7 +108,7 @@ class Turn:
         wanted = self.inputs.account_ids().union(self._scope.called)
         if self.scan_due:
             # These come first, because accounts get send capacity in the order of their locking.
-            limit = min(self._budget.scaled(_WAKING_ACCOUNTS), self._capacity.free)
+            limit = min(self._budget.scaled(_WAKING_ACCOUNTS), self._in_flight.capacity().free)
             found = await accounts.lock_waking(tx, limit, but_not)
             self.next_wake = await accounts.next_wake(tx, but_not + [each.id for each in found])
             await self._claim_outbox(unit)
@@ -178,13 +178,16 @@ class Turn:
             found = await queues.read(unit.tx, queues.BY_DUE, reads)
             for locked in unit.locked_accounts.values():
                 tests = [test for endpoint_id in locked.lanes for test in found[endpoint_id]]
-                dispatch.start_tests(locked, tests, self._capacity, self.starts)
+                chosen: list[Start] = []
+                dispatch.start_tests(locked, tests, self._in_flight.capacity(), chosen)
+                self._reserve(chosen)
 
     async def _start_due(self, unit: UnitOfWork) -> None:
+        capacity = self._in_flight.capacity()
         heads = {
             head.endpoint.id: head
             for locked in unit.locked_accounts.values()
-            for head in self._budget.shorten(locked, dispatch.heads_to_read(locked, self._capacity))
+            for head in self._budget.shorten(locked, dispatch.heads_to_read(locked, capacity))
         }
         if heads:
             by_due, by_age, pages = [], [], []
@@ -201,14 +204,18 @@ class Turn:
             found_pages = await queues.read(unit.tx, queues.BY_AGE_AFTER, pages)
             for endpoint_id, head in heads.items():
                 head.rows, head.page = found[endpoint_id], found_pages[endpoint_id]
-        capacity, allowance = self._capacity, self._budget.starts
-        try:
-            for locked in unit.locked_accounts.values():
-                capacity.ration = offered = allowance.offer()
-                dispatch.start_due(locked, heads, capacity, self.starts)
-                allowance.spend(offered - capacity.ration)
-        finally:
-            capacity.ration = NO_RATION
+        allowance = self._budget.starts
+        for locked in unit.locked_accounts.values():
+            chosen: list[Start] = []
+            capacity = self._in_flight.capacity(offered := allowance.offer())
+            dispatch.start_due(locked, heads, capacity, chosen)
+            allowance.spend(offered - capacity.ration)
+            self._reserve(chosen)
+
+    def _reserve(self, chosen: list[Start]) -> None:
+        for start in chosen:
+            self._in_flight.reserve(start)
+        self.starts += chosen
 
     async def _read_bodies(self, unit: UnitOfWork) -> None:
         """Retention leaves a body alone while any of its deliveries is still to end."""
