@@ -31,6 +31,7 @@ from pombo.models import (
 
 # Test deliveries have a generation of their own, so that a `Cut` never cancels them.
 TEST_GENERATION = 0
+TAG_SEPARATOR = "\n"  # No tag holds a control character.
 
 # Why an attempt is made ahead of its delivery's schedule. `rules/catch_up.py` explains both.
 ExtraKind = Literal["probe", "catch_up"]
@@ -131,6 +132,8 @@ class Ledger(Struct, omit_defaults=True):
     day: int = 0
     attempts: int = 0  # How many attempts were started on `day`.
     lanes: dict[str, Lane] = {}
+    block_left: int = 0  # rules/type_index.py explains these two.
+    block_types: list[str] = []
     recent: dict[str, list[int]] = {}  # For each rate-limited action, when its recent uses expire.
 
     @property
@@ -227,6 +230,12 @@ class Event(Struct, gc=False):
     idempotency_key: str | None
     digest: bytes | None
     channels: str | None = None  # The names, joined by commas.
+    tags: str | None = None  # Joined by `TAG_SEPARATOR`.
+    type_indexed: bool = True  # See rules/type_index.py.
+
+    @property
+    def tag_names(self) -> list[str]:
+        return self.tags.split(TAG_SEPARATOR) if self.tags else []
 
     @property
     def channel_names(self) -> list[str]:

@@ -44,6 +44,7 @@ _FIXES_BY_TYPE = {
     models.TypeName: "use only letters, digits and ._-:/",
     models.TypePattern: "use only letters, digits and ._-:/, with * at the end for a prefix",
     models.Label: "it cannot be empty or hold control characters",
+    models.Tag: "a tag cannot be empty, hold control characters, or start or end with a space",
     models.Description: "it cannot hold a NUL character",
 }
 _FIXES_BY_PATTERN = {repr(get_args(kind)[1].pattern): fix for kind, fix in _FIXES_BY_TYPE.items()}

@@ -28,6 +28,9 @@ AccountId = Annotated[str, _text(f"{ACCOUNT_CHARACTER}+", MAX_NAME)]
 TypeName = Annotated[str, _text(f"{TYPE_CHARACTER}+", MAX_NAME)]
 TypePattern = Annotated[str, _text(rf"({TYPE_CHARACTER}+\*?|\*)", MAX_NAME + 1)]
 Label = Annotated[str, _text(r"[^\x00-\x1f\x7f]+", MAX_NAME)]
+MAX_TAGS = 10
+MAX_TAG = 128
+Tag = Annotated[str, _text(r"(?! )[^\x00-\x1f\x7f]*[^\x00-\x20\x7f]", MAX_TAG)]
 Description = Annotated[str, _text(r"[^\x00]*", 1000)]
 Time = Annotated[datetime, Meta(tz=True)]
 Channel = TypeName  # The two are written with the same characters.

@@ -7,11 +7,13 @@ from msgspec import Meta, Raw, Struct
 
 from pombo.models.common import (
     MAX_CHANNELS,
+    MAX_TAGS,
     AccountId,
     Channel,
     Input,
     Label,
     Problem,
+    Tag,
     Time,
     TypeName,
 )
@@ -29,6 +31,7 @@ class NewEvent(Input):
     occurred_at: Time | None = None
     idempotency_key: Label | None = None
     channels: Annotated[list[Channel], Meta(max_length=MAX_CHANNELS)] | None = None
+    tags: Annotated[list[Tag], Meta(max_length=MAX_TAGS)] | None = None
 
 
 class BatchEvent(NewEvent, kw_only=True):
@@ -47,6 +50,7 @@ class Event(Struct):
     created_at: datetime
     idempotency_key: str | None
     channels: list[str] | None = None
+    tags: list[str] = []
 
 
 class Published(Event, kw_only=True):

@@ -17,7 +17,7 @@ from pombo.operations import views
 from pombo.operations.paging import Paging, TimedPaging, time_range
 from pombo.rules import publishing
 from pombo.rules.locked_account import apply_cuts, ending
-from pombo.store import Transaction, accounts, audit, deliveries, endpoints, events
+from pombo.store import Transaction, accounts, audit, deliveries, endpoints, events, tags
 from pombo.store.deliveries import Span
 
 
@@ -102,6 +102,7 @@ async def delete_event(engine: Engine, account_id: str, event_id: str) -> None:
         event = await read_event(engine, tx, locked.account, event_id)
         publishing.withdraw(locked, await deliveries.of_events(tx, [event.id]))
         await events.erase_bodies(tx, [event.id])
+        await tags.erase(tx, event)
         await audit.record(tx, "event.erased", locked.account, event)
 
 

@@ -67,6 +67,7 @@ def event(record: Event) -> models.Event:
         to_datetime(record.created_at),
         record.idempotency_key,
         channels=record.channel_names or None,
+        tags=record.tag_names,
     )
 
 

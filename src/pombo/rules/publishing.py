@@ -7,10 +7,10 @@ from msgspec import Struct
 from pombo.domain import envelopes
 from pombo.domain.ids import new_event_id
 from pombo.domain.matching import Values
-from pombo.domain.records import TEST_GENERATION, Delivery, Endpoint, Event
+from pombo.domain.records import TAG_SEPARATOR, TEST_GENERATION, Delivery, Endpoint, Event
 from pombo.domain.times import SECOND
 from pombo.models import Trigger
-from pombo.rules import limits, notices, routing, states
+from pombo.rules import limits, notices, routing, states, type_index
 from pombo.rules.locked_account import LockedAccount, apply_cuts
 
 TEST_TYPE = "webhook.test"
@@ -29,6 +29,7 @@ class Publication(Struct, gc=False):
     occurred_at: int | None = None
     idempotency_key: str | None = None
     channels: list[str] | None = None
+    tags: list[str] | None = None
 
     def digest(self) -> bytes:
         # Digests are stored, so that of an event with no channels must never change.
@@ -137,6 +138,10 @@ def _record(locked: LockedAccount, publication: Publication) -> tuple[Event, int
         idempotency_key=publication.idempotency_key,
         digest=publication.digest() if publication.idempotency_key else None,
         channels=",".join(publication.channels) if publication.channels else None,
+        tags=TAG_SEPARATOR.join(publication.tags) if publication.tags else None,
+        type_indexed=type_index.needs_entry(
+            locked.ledger, publication.type, publication.environment
+        ),
     )
     body = locked.changes.bodies[event.id] = envelopes.wrap(event, publication.data)
     locked.changes.events.append(event)

@@ -8,7 +8,7 @@ from msgspec.structs import astuple
 
 from pombo.domain.records import Account, Attempt, Delivery, Event, Hour, LogEntry
 from pombo.rules.locked_account import Changes
-from pombo.store import endpoints, notices
+from pombo.store import endpoints, notices, tags
 from pombo.store.driver import Row, Transaction, Write
 
 _DELIVERY = Delivery.__struct_fields__
@@ -43,6 +43,7 @@ async def write(
     writes: dict[Write, list[Row]] = {
         _EVENTS: list(map(astuple, changes.events)),
         _BODIES: [(e.id, e.created_at, changes.bodies[e.id]) for e in changes.events],
+        tags.INSERT: tags.rows_of(changes.events),
         _DELIVERIES: list(map(astuple, changes.created)),
         _PROGRESS: list(map(_progress, changes.updated)),
         _ATTEMPTS: [astuple(each.attempt) for each in changes.recorded],

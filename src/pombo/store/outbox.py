@@ -14,6 +14,7 @@ from pombo.store.driver import Row, Transaction
 _ACCOUNT = "substr(account, 1, 256)"
 _MAX_COUNTED = 10_000
 _TOO_LONG = MAX_NAME + 1
+_MAX_TAGS_CHARS = 16_384  # Enough for the longest list of tags, with every character escaped.
 _MAX_CHANNELS_CHARS = 4096  # Ample for the longest list of channels that is allowed.
 
 
@@ -33,6 +34,7 @@ class Entry(Struct):
     occurred_at: str | None = None
     idempotency_key: str | None = None
     channels: str | None = None  # A JSON array.
+    tags: str | None = None  # A JSON array.
 
 
 async def anything_waiting(tx: Transaction) -> tuple[bool, bool]:
@@ -78,7 +80,8 @@ async def read(tx: Transaction, row_ids: list[int]) -> list[Entry]:
     sql = f"""SELECT id, substr(account, 1, {_TOO_LONG}), substr(type, 1, {_TOO_LONG}),
             CASE WHEN octet_length(data) <= $2 THEN data END,
             substr(environment, 1, {_TOO_LONG}), CAST(occurred_at AS TEXT),
-            substr(idempotency_key, 1, {_TOO_LONG}), substr(channels, 1, {_MAX_CHANNELS_CHARS})
+            substr(idempotency_key, 1, {_TOO_LONG}), substr(channels, 1, {_MAX_CHANNELS_CHARS}),
+            substr(tags, 1, {_MAX_TAGS_CHARS})
         FROM outbox WHERE id = ANY($1) FOR UPDATE"""
     entries = [Entry(*row) for row in await tx.fetch(sql, row_ids, MAX_DATA_BYTES)]
     return sorted(entries, key=lambda entry: entry.id)

@@ -5,7 +5,7 @@ Each batch is claimed with SKIP LOCKED, so nodes that purge together never wait 
 
 from collections.abc import Sequence
 
-from pombo.store import audit, events, sessions
+from pombo.store import audit, events, sessions, tags
 from pombo.store.driver import Row, Transaction
 
 BATCH_DELIVERIES = 2000
@@ -110,7 +110,8 @@ async def unfinished(tx: Transaction, event_ids: list[str]) -> dict[str, str]:
 async def delete_events(tx: Transaction, event_ids: list[str]) -> None:
     await tx.fetch("DELETE FROM attempts WHERE event_id = ANY($1)", event_ids)
     await tx.fetch("DELETE FROM deliveries WHERE event_id = ANY($1)", event_ids)
-    await tx.fetch("DELETE FROM events WHERE id = ANY($1)", event_ids)
+    sql = "DELETE FROM events WHERE id = ANY($1) RETURNING tags, account, created_at"
+    await tags.delete(tx, await tx.fetch(sql, event_ids))
 
 
 async def delete_from_deleted_account(tx: Transaction, limit: int, max_bytes: int) -> bool:

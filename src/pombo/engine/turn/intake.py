@@ -60,6 +60,7 @@ def _publication(context: NodeContext, account_id: str, new: NewEvent) -> Public
         occurred_at=occurred_at,
         idempotency_key=new.idempotency_key,
         channels=new.channels and routing.without_repeats(new.channels),
+        tags=new.tags and routing.without_repeats(new.tags),
     )
 
 
@@ -88,12 +89,11 @@ def _read_entry(entry: Entry) -> BatchEvent:
     except ValueError:
         raise invalid("occurred_at", "it must fall in the years 1 to 9999.") from None
     fields = msgspec.structs.asdict(entry) | {"data": data, "occurred_at": occurred_at}
-    try:
-        fields["channels"] = msgspec.json.decode(entry.channels or "null")
-    except (msgspec.DecodeError, RecursionError):
-        raise invalid(
-            "channels", 'write a JSON array of names, such as ["eu", "shop_1"].'
-        ) from None
+    for name, example in (("channels", '["eu", "shop_1"]'), ("tags", '["order:1234"]')):
+        try:
+            fields[name] = msgspec.json.decode(fields[name] or "null")
+        except (msgspec.DecodeError, RecursionError):
+            raise invalid(name, f"write a JSON array of names, such as {example}.") from None
     del fields["id"]
     try:
         return msgspec.convert(fields, BatchEvent)

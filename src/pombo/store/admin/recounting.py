@@ -9,6 +9,7 @@ from pombo.rules.rebuilding import Queue
 from pombo.store.driver import Row, Transaction
 
 _BATCH = 5000
+_MAX_CHECKED = 100_000  # In one query. Only the rows of a very common tag can be more than this.
 
 
 class Ownership(Struct):
@@ -23,6 +24,7 @@ OWNERSHIPS = (
     Ownership("endpoints", "key", 0, "accounts", "o.key = t.account"),
     Ownership("events", "id", "", "accounts", "o.key = t.account"),
     Ownership("bodies", "event_id", "", "events", "o.id = t.event_id"),
+    Ownership("tags", "tag", "", "events", "o.account = t.account AND o.created_at = t.created_at"),
     Ownership("deliveries", "event_id", "", "events", "o.id = t.event_id"),
     Ownership(
         "attempts",
@@ -38,8 +40,9 @@ async def orphans(tx: Transaction, of: Ownership, after: int | str) -> tuple[int
     """How many of the next rows have no owner, and the last key looked at."""
     batch = f"SELECT {of.key} AS k FROM {of.table} WHERE {of.key} > $1 ORDER BY {of.key} LIMIT $2"
     [(last,)] = await tx.fetch(f"SELECT max(k) FROM ({batch}) batch", after, _BATCH)
-    sql = f"""SELECT count(*) FROM {of.table} t WHERE t.{of.key} > $1 AND t.{of.key} <= $2
-        AND (SELECT 1 FROM {of.owner} o WHERE {of.link}) IS NULL"""
+    sql = f"""SELECT count(*) FROM (
+            SELECT * FROM {of.table} WHERE {of.key} > $1 AND {of.key} <= $2 LIMIT {_MAX_CHECKED}
+        ) t WHERE (SELECT 1 FROM {of.owner} o WHERE {of.link}) IS NULL"""
     [(count,)] = await tx.fetch(sql, after, last)
     return count, last
 
