@@ -3,17 +3,14 @@
 import asyncio
 import statistics
 import time
-from contextlib import asynccontextmanager, closing
 from itertools import cycle
 
-import apsw
-import asyncpg
-
-from benchmarks import usage
+from benchmarks import filling, usage
+from benchmarks.filling import Events
 from benchmarks.load import Answers, drive
 from benchmarks.measure import throughput
 from benchmarks.systems import pombo
-from benchmarks.workloads import ACCOUNTS, KIB, events, thousand, workload
+from benchmarks.workloads import KIB, events, thousand, workload
 from pombo.domain.times import DAY, HOUR, SECOND
 from pombo.engine import retention
 
@@ -22,73 +19,21 @@ _PENDING = 1_000_000
 _WITH_BODIES = 500_000  # The oldest of the history, which retention reaches during the runs.
 _SPACING_US = 200  # So 5,000 events fall due for deletion each second.
 
-# The columns that a benchmark fills by hand. The others keep their defaults.
-DELIVERIES = """deliveries (event_id, ordinal, endpoint_id, event_type, trigger, size, generation,
-    published_at, created_at, state, reason, due_at, deadline, first_attempt_at, attempt_count,
-    slots_used, interruptions)"""
-ATTEMPTS = """attempts (event_id, ordinal, number, account, recorded_at, started_at, duration_us,
-    status_code)"""
 
-
-@asynccontextmanager
-async def opened(system):
-    """Gives a function that runs SQL on the system's database, behind its back."""
-    if system.database:
-        connection = await asyncpg.connect(
-            system.database, server_settings={"search_path": "pombo"}
-        )
-        try:
-            yield connection.fetch
-        finally:
-            await connection.close()
-    else:
-        with closing(apsw.Connection(str(system.service.data_dir / "pombo.db"))) as database:
-            database.execute("PRAGMA cache_size = -2000000")
-
-            async def run(sql):
-                return database.execute(sql).fetchall()
-
-            yield run
-
-
-def _rows(first, count, began):
-    """Numbered events, spread over the endpoints. Decimal digits make valid ids that sort early."""
-    return f"""WITH RECURSIVE numbers (n) AS (
-            SELECT CAST({first} AS BIGINT) UNION ALL SELECT n + 1 FROM numbers
-            WHERE n < {first + count - 1}
-        ), made AS (
-            SELECT 'evt_000000000' || (1000000000000000000 + n) AS event, e.id AS endpoint,
-                e.account AS owner, {began} + (n - {first}) * {_SPACING_US} AS at
-            FROM numbers CROSS JOIN endpoints e WHERE e.key = n % {ACCOUNTS} + 1
-        )"""
+def opened(system):
+    return filling.opened(system.service.data_dir, system.database)
 
 
 async def _fill(system, now):
-    """Writes the rows that Pombo would have: publishing six million would take a long while."""
-    body = f"'\\x{KIB.hex()}'" if system.database else f"x'{KIB.hex()}'"
-    history_began = now - DAY
-    history = _rows(0, _HISTORY, history_began)
-    pending = _rows(_HISTORY, _PENDING, now - _PENDING * _SPACING_US)
-    due_at = now + HOUR
-    lane = f'{{"pending":{_PENDING // ACCOUNTS},"due_at":{due_at},"expires_at":{due_at}}}'
-    async with opened(system) as run:
-        for rows, state in ((history, "delivered"), (pending, "pending")):
-            await run(f"""{rows} INSERT INTO events SELECT
-                event, owner, 'bench.event', 'production', 'none', at, at, NULL, NULL FROM made""")
-            await run(f"""{rows} INSERT INTO {DELIVERIES} SELECT event, 0, endpoint,
-                'bench.event', 'event', {len(KIB)}, 1, at, at, '{state}', NULL, {due_at},
-                {due_at + HOUR}, at, 1, 0, 0 FROM made""")
-            await run(f"""{rows} INSERT INTO {ATTEMPTS} SELECT event, 0, 1, owner, at, at, 900,
-                {200 if state == "delivered" else 500} FROM made""")
-        for rows in (_rows(0, _WITH_BODIES, history_began), pending):
-            await run(f"{rows} INSERT INTO bodies SELECT event, at, {body} FROM made")
-        await run(f"""UPDATE accounts SET backlog = {_PENDING // ACCOUNTS}, wake_at = {due_at},
-            ledger = (SELECT '{{"lanes":{{"' || id || '":{lane}}}}}' FROM endpoints
-                WHERE endpoints.account = accounts.key)""")
-        if system.database:
-            await run("VACUUM ANALYZE")  # As autovacuum would have, had the rows come over days.
-            await run("CHECKPOINT")
-    return history_began
+    """Return the time of the oldest event."""
+    history = Events(_HISTORY, now - DAY, _SPACING_US, bodies=_WITH_BODIES, body=KIB)
+    began = now - _PENDING * _SPACING_US
+    pending = Events(_PENDING, began, _SPACING_US, first=_HISTORY, due_at=now + HOUR, body=KIB)
+    async with opened(system) as database:
+        await database.add(history)
+        await database.add(pending)
+        await database.settle()
+    return history.began
 
 
 def _slowest_list_ms(system, accounts):
@@ -136,8 +81,8 @@ async def large(system, receiver, seconds):
             figures["own_memory_mb"] = usage.memory_mb(system.pids[:1])
             figures["slowest_list_ms"] = _slowest_list_ms(system, accounts)
             system.service.stop()
-            async with opened(system) as run:
-                [(newer,)] = await run("SELECT min(created_at) FROM events")
+            async with opened(system) as database:
+                [(newer,)] = await database.run("SELECT min(created_at) FROM events")
             deleted, oldest = (newer - oldest) / _SPACING_US, newer
             yield figures | {"deleted_per_s": deleted / (time.time() - began)}
 
@@ -155,8 +100,9 @@ class _Counted(Answers):
 async def _size_mb(system):
     if not system.database:
         return sum(file.stat().st_size for file in system.service.data_dir.iterdir()) / 1e6
-    async with opened(system) as run:
-        return (await run("SELECT pg_database_size(current_database())"))[0][0] / 1e6
+    async with opened(system) as database:
+        [(size,)] = await database.run("SELECT pg_database_size(current_database())")
+    return size / 1e6
 
 
 @workload("soak", alone=True, config='[retention]\nbodies = "30s"\nhistory = "60s"\n')

@@ -123,5 +123,5 @@ async def repair(system, receiver, seconds):
 
 
 async def _rows(system, sql):
-    async with opened(system) as run:
-        return (await run(sql))[0][0]
+    async with opened(system) as database:
+        return (await database.run(sql))[0][0]

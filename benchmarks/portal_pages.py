@@ -14,10 +14,8 @@ import sys
 import time
 from contextlib import ExitStack
 
-from benchmarks.at_scale import ATTEMPTS, DELIVERIES
-from pombo.config import Settings
+from benchmarks.filling import Events, event_id, numbers, opened
 from pombo.domain.times import DAY, HOUR, MINUTE, to_datetime
-from pombo.engine import startup
 from tests.support.postgres import Postgres
 from tests.support.service import Service
 
@@ -25,47 +23,31 @@ _LIMIT_MS = 50
 _REQUESTS = 40
 _ACCOUNTS = 10_000
 _EVENT_TYPES = 50
-_FIRST_EVENT = 10**18
-_BODY = b'{"id":"ord_1","items":[%s{}]}' % (b'{"sku":"abcdef","count":2},' * 36)
 
 
-def _numbers(count):
-    return f"""WITH RECURSIVE numbers (n) AS (
-        SELECT CAST(0 AS BIGINT) UNION ALL SELECT n + 1 FROM numbers WHERE n < {count - 1})"""
-
-
-async def _fill(settings, endpoint_id, count, now):
+async def _fill(service, postgres_url, endpoint_id, count, now):
     """Five days of history in which one delivery in 50 failed, and a day of every chart."""
-    made = f"""{_numbers(count)}, made AS (SELECT
-        'evt_000000000' || ({_FIRST_EVENT} + n) AS event, 'order.t' || (n % 47) AS type,
-        {now - 5 * DAY} + n * {5 * DAY // count} AS at, n % 50 = 0 AS lost, n FROM numbers)"""
-    owner = f"(SELECT account FROM endpoints WHERE id = '{endpoint_id}')"
-    body = f"'\\x{_BODY.hex()}'" if settings.database else f"x'{_BODY.hex()}'"
+    history = Events(
+        count,
+        began=now - 5 * DAY,
+        spacing_us=5 * DAY // count,
+        endpoint_id=endpoint_id,
+        types=tuple(f"order.t{number}" for number in range(47)),
+        failed_every=50,
+        tagged=True,
+    )
     names = "events attempts_succeeded attempts_failed backlog overdue_s rejected expired"
-    store = await startup.open_store(settings)
-    for statement in (
-        f"""{made} INSERT INTO events
-            SELECT event, {owner}, type, 'production', 'none', at, at, NULL, NULL FROM made""",
-        f"{made} INSERT INTO bodies SELECT event, at, {body} FROM made",
-        f"""{made} INSERT INTO {DELIVERIES} SELECT event, 0, '{endpoint_id}', type, 'event',
-            {len(_BODY)}, 1, at, at, CASE WHEN lost THEN 'failed' ELSE 'delivered' END,
-            CASE WHEN lost THEN 'rejected' END, at, at + {DAY}, at, 1, 0, 0 FROM made""",
-        f"""{made} INSERT INTO {ATTEMPTS} SELECT event, 0, 1, {owner}, at, at, 90000,
-            CASE WHEN lost THEN 404 ELSE 200 END FROM made""",
-        f"""{_numbers(24)} INSERT INTO hours SELECT
-            '{endpoint_id}', {now - now % HOUR} - (n + 1) * {HOUR}, 8000, 160 FROM numbers""",
-        f"""{_numbers(_ACCOUNTS)} INSERT INTO accounts (id, name, policy, envelope, created_at)
-            SELECT 'customer-' || n, 'Customer ' || n, 'strict', 'data', {now} FROM numbers""",
-        *[
-            f"""{_numbers(24 * 60)} INSERT INTO totals
-                SELECT {now - now % MINUTE} - (n + 1) * {MINUTE}, '{name}', n + 1 FROM numbers"""
-            for name in names.split()
-        ],
-        *(["ANALYZE"] if settings.database else []),  # As autovacuum would have by now.
-    ):
-        async with store.migrating() as tx:
-            await tx.run_script(statement)
-    await store.close()
+    async with opened(service.data_dir, postgres_url) as database:
+        await database.add(history)
+        await database.run(f"""{numbers(24)} INSERT INTO hours SELECT
+            '{endpoint_id}', {now - now % HOUR} - (n + 1) * {HOUR}, 8000, 160 FROM numbers""")
+        await database.run(f"""{numbers(_ACCOUNTS)}
+            INSERT INTO accounts (id, name, policy, envelope, created_at)
+            SELECT 'customer-' || n, 'Customer ' || n, 'strict', 'data', {now} FROM numbers""")
+        for name in names.split():
+            await database.run(f"""{numbers(24 * 60)} INSERT INTO totals
+                SELECT {now - now % MINUTE} - (n + 1) * {MINUTE}, '{name}', n + 1 FROM numbers""")
+        await database.settle()
 
 
 def _prepare(service, database, count, now):
@@ -77,8 +59,7 @@ def _prepare(service, database, count, now):
         new = {"url": f"{service.url}/unused", "environment": environment, "verified": True}
         endpoint_id = http.post(f"{account}/endpoints", json=new).json()["id"]
     service.stop()
-    settings = Settings(data_dir=str(service.data_dir), database=database)
-    asyncio.run(_fill(settings, endpoint_id, count, now))
+    asyncio.run(_fill(service, database, endpoint_id, count, now))
     service.start()
     return endpoint_id
 
@@ -88,7 +69,7 @@ def _pages(service, endpoint_id, count, now):
     link = http.post("/v1/accounts/acme/portal-links", json={}).json()["url"]
     home = http.post(link).headers["location"]
     http.post("/console/sign-in", data={"key": service.api_key})
-    endpoint, digits = f"{home}endpoints/{endpoint_id}", f"000000000{_FIRST_EVENT + count // 2}"
+    endpoint, digits = f"{home}endpoints/{endpoint_id}", event_id(count // 2)[4:]
     middle = f"{to_datetime(now - 2 * DAY):%FT%R}"
     queries = ["", "state=failed", "state=pending", "event_type=order.t7", "event_type=none"]
     queries += [f"until={middle}", f"cursor={now - 4 * DAY:x}", f"event=evt_{digits}"]
