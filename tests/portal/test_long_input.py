@@ -4,11 +4,10 @@ import html
 import json
 import re
 
-import pytest
 from starlette.datastructures import QueryParams
 
-from pombo.domain.refusal import Refusal
 from pombo.portal.customer.forms import EndpointForm, read_values
+from pombo.portal.customer.rows import find_faults
 from pombo.portal.languages import choose_locale
 from pombo.portal.rendering import environment
 
@@ -21,8 +20,7 @@ def test_rows_past_the_limit_are_refused_and_few_are_shown_again():
     rows = [(f"filter_{part}", f"a{n}") for n in range(10_000) for part in ("name", "value")]
     form = EndpointForm.typed(QueryParams(rows))
     assert len(form.filter) == 200
-    with pytest.raises(Refusal, match="`filter`: use at most 20"):
-        form.fields()
+    assert find_faults(form, EndpointForm()) == {"filter": {20: ("name", "too_many_rows")}}
 
 
 def test_a_malformed_language_is_passed_over():

@@ -76,10 +76,10 @@ def test_filter_values_read_back_as_they_were(values):
     [
         ({"url": "http://h.test/"}, "starts with https://"),
         ({"url": "not a URL"}, "Give a complete URL"),
-        ({"event_types": "a*b"}, "An event type is letters"),
-        ({"filter_name": "status", "filter_value": ""}, "Give each filter"),
-        ({"headers_name": "Host", "headers_value": "x"}, "are reserved"),
-        ({"headers_name": ["A", "A"], "headers_value": ["1", "2"]}, "a different name"),
+        ({"event_types": "a*b"}, "Each is letters"),
+        ({"filter_name": "status", "filter_value": ""}, "at least one value"),
+        ({"headers_name": "Host", "headers_value": "x"}, "is reserved"),
+        ({"headers_name": ["A", "A"], "headers_value": ["1", "2"]}, "Another row has this name"),
     ],
 )
 @pytest.mark.parametrize("database", ["sqlite"], indirect=True)

@@ -1,5 +1,6 @@
 """Someone using the pages without a script: a cookie jar, and forms that carry their token."""
 
+import html
 import re
 
 import httpx
@@ -33,6 +34,17 @@ class Visitor:
 
     async def post(self, path, **form):
         return await self.http.post(self.home + path, data={"csrf": self.csrf, **form})
+
+
+def prose(response):
+    """The words of a page, without its markup."""
+    text = re.sub(r"<[^>]*>", " ", re.sub(r"</?code>", "", response.text))
+    return html.unescape(" ".join(text.split()))
+
+
+def hidden_fields(response):
+    found = re.findall(r'type="hidden" name="(\w+)" value="([^"]*)"', response.text)
+    return {name: html.unescape(value) for name, value in found}
 
 
 async def link(world, account="acme", **fields):

@@ -53,8 +53,10 @@ def name_fault(name: str) -> str | None:
         return (
             f"a name is 1 to {MAX_NAME_CHARS} letters, digits and hyphens, with no space or colon"
         )
+    return f"{name} is reserved; use another name" if is_reserved(name) else None
+
+
+def is_reserved(name: str) -> bool:
     # CGI-style servers read `Webhook_Id` as `Webhook-Id`.
     folded = name.lower().replace("_", "-")
-    if folded in _RESERVED or folded.startswith(_RESERVED_PREFIXES):
-        return f"{name} is reserved; use another name"
-    return None
+    return folded in _RESERVED or folded.startswith(_RESERVED_PREFIXES)

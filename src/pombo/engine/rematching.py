@@ -70,8 +70,12 @@ async def cancel_unwanted(
 
 
 async def count_unwanted(store: Store, edited: Endpoint, lane: Lane) -> int:
-    """How many pending deliveries would not match the endpoint as edited."""
-    count = after = 0
+    """How many deliveries, pending or being sent, would not match the endpoint as edited."""
+    in_flight = [(edited.id, place) for place, lease in lane.leases.items() if not lease.test]
+    async with store.read() as tx:
+        sending = (await queues.read(tx, queues.SENDING, in_flight))[edited.id]
+        count = sum([not await _matches(tx, edited, row) for row in sending])
+    after = 0
     while True:
         async with store.read() as tx:
             page = await _read_page(tx, edited, lane, after, PAGE_ROWS)

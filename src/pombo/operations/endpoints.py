@@ -126,14 +126,22 @@ async def _record_change(
 
 
 async def count_cancelled_by(
-    engine: Engine, account_id: str, endpoint_id: str, change: models.EndpointChange
+    engine: Engine,
+    account_id: str,
+    endpoint_id: str,
+    change: models.EndpointChange,
+    by_customer: bool = False,
 ) -> int | None:
-    """How many pending deliveries a change would cancel, or None if it needs no warning."""
+    """How many deliveries a change would cancel, or None if it needs no warning.
+
+    Those being sent are counted, because only a 2xx would save them.
+    """
     async with engine.reading(account_id) as (tx, account):
         before = await read_endpoint(engine, tx, account, endpoint_id)
-    after, lane = check_change(engine.settings, before, change), account.ledger.lanes[endpoint_id]
+    after = check_change(engine.settings, before, change, by_customer)
+    lane = account.ledger.lanes[endpoint_id]
     if editing.ends_all_waiting(engine.settings.all_policies[account.policy], before, after):
-        return lane.pending
+        return lane.backlog
     if not editing.narrows(before, after):
         return None
     return await rematching.count_unwanted(engine.store, after, lane) or None

@@ -51,6 +51,13 @@ async def list_activity(
     ]
 
 
+async def endpoint_environments(engine: Engine, account_id: str) -> list[str]:
+    """The environment of each of the account's endpoints."""
+    async with engine.reading(account_id) as (tx, account):
+        [owned] = await engine.endpoints.load(tx, [account])
+    return [each.environment for each in owned.values()]
+
+
 async def list_changes(engine: Engine, account_id: str, endpoint_id: str) -> list[LogEntry]:
     """The latest changes to an endpoint, newest first."""
     async with engine.reading(account_id) as (tx, account):

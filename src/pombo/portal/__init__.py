@@ -5,12 +5,13 @@ from starlette.routing import BaseRoute
 from pombo.engine import Engine
 from pombo.portal import assets, entry, gate
 from pombo.portal.console import pages as console
-from pombo.portal.customer import actions, deliveries, endpoints, reference
+from pombo.portal.customer import actions, deliveries, editing, endpoints, reference
 
 __all__ = ["create_routes"]
 
 PAGES = [
     *entry.pages,
+    *editing.pages,  # Before `endpoints`, whose path would also match `/endpoints/new`.
     *endpoints.pages,
     *actions.pages,
     *deliveries.pages,

@@ -42,7 +42,7 @@ def route(engine: Engine, page: Page) -> Route:
     }
 
     async def respond(request: Request) -> Response:
-        visit = Visit(engine, request, realm)
+        visit = Visit(engine, request, realm, page.methods)
         try:
             await _admit(visit, page)
             response = await page.handler(visit)

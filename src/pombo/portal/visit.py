@@ -23,10 +23,11 @@ T = TypeVar("T")
 
 
 class Visit:
-    def __init__(self, engine: Engine, request: Request, realm: Realm) -> None:
+    def __init__(self, engine: Engine, request: Request, realm: Realm, methods: list[str]) -> None:
         self.engine = engine
         self.request = request
         self.realm = realm
+        self.methods = methods
         self.path: dict[str, str] = request.path_params
         self.query = request.query_params
         self.form = QueryParams()
@@ -39,6 +40,11 @@ class Visit:
     @property
     def posted(self) -> bool:
         return self.request.method == "POST"
+
+    @property
+    def can_reload(self) -> bool:
+        """False in the answer to an action, such as Pause, whose address has no page to get."""
+        return "GET" in self.methods
 
     @property
     def account(self) -> models.Account:

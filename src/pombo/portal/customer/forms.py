@@ -16,13 +16,19 @@ from pombo.domain.refusal import invalid
 Pairs = list[tuple[str, str]]
 
 # The limits of the API, applied early so that a huge form is not read value by value.
-_MAX_ROWS = 20
-_MAX_VALUES = 100
+MAX_ROWS = 20
+MAX_VALUES = 100
 _VALUE = re.compile(r'\s*("(?:[^"\\]|\\.)*"\s*(?=,|$)|[^,]+)')
+# Credentials in a URL that hold the mask and something more.
+_MASK_IN_LOGIN = re.compile(r"[^/]*+//(?!\*{3}@)(?=[^/@]*+@)[^/@]*\*{3}")
 
 
 class EndpointForm(Struct):
-    """The only fields of an endpoint that the portal can set, as text."""
+    """The only fields of an endpoint that the portal can set, as text.
+
+    A form that is sent back untouched must be equal to the one that was shown: an edit saves only
+    the fields that differ.
+    """
 
     url: str = ""
     description: str = ""
@@ -33,26 +39,29 @@ class EndpointForm(Struct):
     @classmethod
     def showing(cls, endpoint: models.Endpoint) -> Self:
         paths = [(path, write_values(values)) for path, values in (endpoint.filter or {}).items()]
-        types, headers = endpoint.event_types or [], list(endpoint.headers.items())
-        return cls(endpoint.url, endpoint.description, types, paths, headers)
+        return cls(
+            url=endpoint.url,
+            description=_tidy(endpoint.description),
+            event_types=sorted(endpoint.event_types or []),
+            filter=paths,
+            headers=list(endpoint.headers.items()),
+        )
 
     @classmethod
     def typed(cls, form: QueryParams) -> Self:
         types = " ".join(form.getlist("event_types")).replace(",", " ").split()
         return cls(
-            form.get("url", ""),
-            form.get("description", "").replace("\r\n", "\n").strip(),
-            list(dict.fromkeys(types)),
-            _pairs(form, "filter"),
-            _pairs(form, "headers"),
+            url=form.get("url", ""),
+            description=_tidy(form.get("description", "")),
+            event_types=sorted(set(types)),
+            filter=_pairs(form, "filter"),
+            headers=_pairs(form, "headers"),
         )
 
     def fields(self) -> dict[str, Any]:
-        for field, pairs in (("filter", self.filter), ("headers", self.headers)):
-            if len(pairs) > _MAX_ROWS:
-                raise invalid(field, f"use at most {_MAX_ROWS}.")
-            if len(dict(pairs)) < len(pairs):
-                raise invalid(field, "a name is there twice.")
+        """The API's fields. Check the rows first, with `rows.find_faults`."""
+        if _MASK_IN_LOGIN.match(self.url):
+            raise invalid("url", "its credentials are masked. Give them again, whole.")
         return {
             "url": self.url,
             "description": self.description,
@@ -62,17 +71,22 @@ class EndpointForm(Struct):
         }
 
 
+def _tidy(text: str) -> str:
+    """A browser sends every line break as CRLF."""
+    return re.sub(r"\r\n?", "\n", text).strip()
+
+
 def _pairs(form: QueryParams, field: str) -> Pairs:
     rows = zip(form.getlist(f"{field}_name"), form.getlist(f"{field}_value"), strict=False)
     filled = ((name.strip(), value.strip()) for name, value in rows if (name + value).strip())
-    return list(islice(filled, 10 * _MAX_ROWS))  # A refused form is shown again with these rows.
+    return list(islice(filled, 10 * MAX_ROWS))  # A refused form is shown again with these rows.
 
 
 def read_values(text: str) -> list[Any]:
     """Read a filter's comma-separated values. Each is a JSON scalar if it can be, or else text."""
     values = []
     words = filter(None, (match[1].strip() for match in _VALUE.finditer(text)))
-    for word in islice(words, _MAX_VALUES + 1):  # One too many is enough to have them refused.
+    for word in islice(words, MAX_VALUES + 1):  # One too many is enough to have them refused.
         value = word
         with suppress(msgspec.MsgspecError):
             value = msgspec.json.decode(word, type=str | int | float | bool | None)

@@ -87,7 +87,11 @@ async function copy(button) {
 }
 
 function emptied(row) {
-  for (const input of row.querySelectorAll("input")) input.value = "";
+  for (const input of row.querySelectorAll("input")) {
+    input.value = "";
+    input.ariaInvalid = null;
+  }
+  row.querySelector(".fault")?.remove();
   return row;
 }
 
@@ -101,8 +105,12 @@ document.addEventListener("click", ({ target }) => {
     const row = emptied(target.parentElement);
     const neighbour = row.nextElementSibling ?? row.previousElementSibling;
     if (neighbour) row.remove();
-    (neighbour ?? row).firstElementChild.focus();
+    const field = (neighbour ?? row).firstElementChild;
+    field.focus();
+    field.dispatchEvent(new Event("input", { bubbles: true })); // So that the draft is saved.
   }
+  // A mask is selected whole, so that typing replaces it.
+  if (target.matches("input") && target.value === "***") target.select();
 });
 
 document.addEventListener("submit", (event) => {
