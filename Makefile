@@ -3,6 +3,9 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 ENV := $(VENV)/.installed
 NEWEST := .venv-newest
+# The last part chooses the ordinary build over the free-threaded one.
+NEWEST_PYTHON := python 3.15.* *_cp315
+PROGRAMS := .programs/.installed
 # Each file stays in one process, so that its tests share the servers that its fixtures start.
 PYTEST := $(BIN)/pytest --numprocesses auto --dist loadfile
 
@@ -26,18 +29,21 @@ demo: $(ENV) ## Watch a throwaway service deliver and retry
 check: lint ## Run the linters and the quick tests, which need nothing but Python
 	$(PYTEST) -m "not slow" $(ARGS)
 
-test: $(ENV) ## Run all the tests, in parallel; ARGS goes to pytest
+$(PROGRAMS): .ci/programs.txt | $(ENV)
+	$(BIN)/python .ci/conda.py $(abspath $(@D)) $$(grep -v '^#' $<)
+	@touch $@
+
+test: $(ENV) $(PROGRAMS) ## Run all the tests, in parallel; ARGS goes to pytest
 	@sh .ci/system-packages
 	$(PYTEST) $(ARGS)
 
-$(NEWEST)/python: .ci/newest_python.py | $(ENV)
-	rm -rf $(NEWEST)
-	$(BIN)/python .ci/newest_python.py $(abspath $@)
+$(NEWEST)/python: | $(ENV)
+	$(BIN)/python .ci/conda.py $(abspath $@) "$(NEWEST_PYTHON)"
 
 test-newest: $(NEWEST)/python ## Run all the tests on the newest Python, which it downloads
 	$(MAKE) test VENV=$(NEWEST)/venv PYTHON=$(NEWEST)/python/bin/python
 
-faults: $(ENV) ## Break real processes under load; ARGS names the faults, by default all
+faults: $(ENV) $(PROGRAMS) ## Break real processes under load; ARGS names the faults, by default all
 	@sh .ci/system-packages
 	$(BIN)/python -m faults $(ARGS)
 

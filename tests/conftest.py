@@ -10,7 +10,7 @@ import pytest
 
 from tests.support.world import World
 
-pytest_plugins = ["tests.support.outbox", "tests.support.postgres"]
+pytest_plugins = ["tests.support.outbox", "tests.support.postgres", "tests.support.slow"]
 
 
 @pytest.fixture(params=["sqlite", "postgres"])

@@ -12,6 +12,7 @@ _FIXTURES = {"postgres", "own_postgres", "browser", "service"}
 # A test file that imports one of these, or anything from one, is slow as a whole.
 _MODULES = (
     "subprocess",
+    "pombo.testing",
     "faults.scenarios",
     "schemathesis",
     "tests.support.service",

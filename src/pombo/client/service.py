@@ -9,6 +9,7 @@ from pombo.client.methods import call, listing
 from pombo.client.request import Pages, Request, delete, escape, json_of, route
 from pombo.models import (
     CreatedKey,
+    Event,
     EventType,
     EventTypeChange,
     Key,
@@ -76,6 +77,11 @@ class ServiceCalls:
     @listing
     def list_outbox_rejects(self, *, limit: int | None = None) -> Pages[OutboxReject]:
         return Pages(route("outbox", "rejects"), Page[OutboxReject], limit)
+
+    @call
+    def retry_outbox_reject(self, reject_id: int) -> Request[Event]:
+        """Publish a row that was set aside. If it is refused again, it stays."""
+        return Request("POST", route("outbox", "rejects", str(reject_id), "retry"), json_of(Event))
 
     @call
     def delete_outbox_reject(self, reject_id: int) -> Request[None]:

@@ -21,10 +21,10 @@ from pombo.engine import retention, startup
 from pombo.engine.turn.in_flight import AttemptsInFlight, attempts_that_fit
 from pombo.engine.turn.inbox import Inbox, unavailable
 from pombo.engine.turn.loop import Loop
-from pombo.engine.unit_of_work import NodeContext
+from pombo.engine.unit_of_work import NodeContext, UnitOfWork
 from pombo.rules.dispatch import LEASE_MARGIN
 from pombo.rules.locked_account import LockedAccount
-from pombo.store import Clock, Store, StoreError, Transaction, Unavailable, accounts, audit
+from pombo.store import Clock, Store, StoreError, Transaction, Unavailable, accounts
 from pombo.store.driver import LockedOut
 from pombo.store.endpoints import EndpointCache
 from pombo.store.vault import KEY_CHECK, Vault
@@ -138,15 +138,17 @@ class Engine:
     @asynccontextmanager
     async def locked(self, account_id: str) -> AsyncIterator[tuple[Transaction, LockedAccount]]:
         """Change one account under its lock. A refusal inside the block undoes everything."""
+        async with self.unit_of_work(account_id) as unit:
+            yield unit.tx, unit.locked_accounts[account_id]
+
+    @asynccontextmanager
+    async def unit_of_work(self, account_id: str) -> AsyncIterator[UnitOfWork]:
         checked_id("account", account_id)
         async with self.context.open() as unit:
             await unit.load_accounts(await accounts.lock(unit.tx, account_id))
             if not unit.locked_accounts:
                 raise not_found("account")
-            yield unit.tx, unit.locked_accounts[account_id]
-            who = audit.acting()
-            for entry in unit.changes.log:
-                entry.via, entry.actor = who.via, who.actor
+            yield unit
         self.loop.note(unit)
 
     @asynccontextmanager

@@ -4,9 +4,10 @@ from collections.abc import Sequence
 from hashlib import sha256
 from typing import NamedTuple
 
+import msgspec
 from msgspec import Struct
 
-from pombo.domain.refusal import Refusal
+from pombo.domain.refusal import Refusal, not_found
 from pombo.models import MAX_DATA_BYTES, MAX_NAME
 from pombo.store.driver import Row, Transaction
 
@@ -107,10 +108,34 @@ def _digest(account_id: str) -> bytes:
 
 async def set_aside(tx: Transaction, rejected: list[tuple[Entry, Refusal]]) -> None:
     await tx.execute_each(
-        """INSERT INTO outbox_rejects (account, type, data, code, detail, rejected_at)
-        VALUES ($1, $2, $3, $4, $5, $6)""",
-        [(e.account, e.type, e.data, why.code, why.detail, tx.now) for e, why in rejected],
+        """INSERT INTO outbox_rejects
+            (account, type, data, optional_columns, code, detail, rejected_at)
+        VALUES ($1, $2, $3, $4, $5, $6, $7)""",
+        [
+            (e.account, e.type, e.data, _optional_columns(e), why.code, why.detail, tx.now)
+            for e, why in rejected
+        ],
     )
+
+
+def _optional_columns(entry: Entry) -> str | None:
+    if entry.data is None:
+        return None
+    names = [field.name for field in msgspec.structs.fields(Entry) if not field.required]
+    return msgspec.json.encode({name: getattr(entry, name) for name in names}).decode()
+
+
+async def rejected_entry(tx: Transaction, reject_id: int, since: int, data_since: int) -> Entry:
+    """The row as it was inserted. It is refused if any of that is no longer known."""
+    sql = """SELECT account, type, data, optional_columns, rejected_at FROM outbox_rejects
+        WHERE id = $1"""
+    for account, event_type, data, optional, rejected_at in await tx.fetch(sql, reject_id):
+        if optional is not None and rejected_at >= data_since:
+            return Entry(reject_id, account, event_type, data, **msgspec.json.decode(optional))
+        if rejected_at >= since:
+            detail = "Not all of this row was kept, so insert it into the outbox again."
+            raise Refusal("body_expired", detail)
+    raise not_found("outbox row")
 
 
 async def rejects(

@@ -34,7 +34,7 @@ async def delete_aged(tx: Transaction, table: str, before: int, limit: int) -> i
 
 
 async def erase_rejected_data(tx: Transaction, before: int, limit: int) -> int:
-    sql = """UPDATE outbox_rejects SET data = NULL WHERE id IN (
+    sql = """UPDATE outbox_rejects SET data = NULL, optional_columns = NULL WHERE id IN (
             SELECT id FROM outbox_rejects WHERE rejected_at < $1 AND data IS NOT NULL LIMIT $2
             FOR UPDATE SKIP LOCKED
         ) RETURNING 1"""

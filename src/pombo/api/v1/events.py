@@ -136,6 +136,12 @@ async def list_outbox_rejects(call: Call[Paging]) -> models.Page[models.OutboxRe
     return await outbox_rejects.list_rejects(call.engine, call.input)
 
 
+@routes.add("POST", "/v1/outbox/rejects/{id}/retry", models.Event)
+async def retry_outbox_reject(call: Call[None]) -> models.Event:
+    """Publish an outbox row that was set aside. If it is refused again, it stays."""
+    return await outbox_rejects.retry(call.engine, call.id)
+
+
 @routes.add("DELETE", "/v1/outbox/rejects/{id}", None)
 async def dismiss_outbox_reject(call: Call[None]) -> None:
     """Delete an outbox row that was set aside."""

@@ -25,6 +25,11 @@ from pombo.config import ConfigError, Settings, load_settings
     help="Take events, send them, or both. PostgreSQL only.  [default: all]",
 )
 @click.option("--workers", type=int, help="Processes to run. PostgreSQL only.  [default: 1]")
+@click.option(
+    "--shutdown-delay",
+    metavar="DURATION",
+    help="How long to go on serving after SIGTERM.  [default: 5s on PostgreSQL]",
+)
 def serve(config: str | None, **flags: Any) -> None:
     """Run the service until SIGTERM or Ctrl-C.
 

@@ -8,10 +8,13 @@ import click
 
 from pombo.cli.options import choice, limit_options, one_more, remote
 from pombo.cli.output import Output, warn
+from pombo.client import PomboError
 from pombo.models import MAX_BATCH_BYTES, Scope
 
 if TYPE_CHECKING:
     from pombo.client import Pombo
+
+_ABOUT_THE_ROW = {404, 409, 413, 422}  # Any other error would meet the next row too.
 
 
 @click.group()
@@ -99,7 +102,7 @@ def delete(pombo: Pombo, out: Output, name: str) -> None:
 
 @click.group()
 def outbox() -> None:
-    """See the outbox rows that could not be published."""
+    """See, retry or discard the outbox rows that could not be published."""
 
 
 @outbox.command()
@@ -109,6 +112,31 @@ def rejects(pombo: Pombo, out: Output, limit: int | None) -> None:
     """List the rows set aside, and why. --json includes their data."""
     found = pombo.list_outbox_rejects(limit=one_more(limit))
     out.table(found, ["id", "rejected_at", "account", "type", "code", "detail"], limit)
+
+
+@outbox.command()
+@click.argument("reject_ids", metavar="[ID]...", type=int, nargs=-1)
+@click.option("--all", "every", is_flag=True, help="Try every row, oldest first.")
+@remote
+def retry(pombo: Pombo, out: Output, reject_ids: list[int], every: bool) -> None:
+    """Publish rows that were set aside, once the cause is mended. Those still refused stay."""
+    if every == bool(reject_ids):
+        raise click.UsageError("Give the rows' ids, or --all.")
+    if every:
+        reject_ids = sorted(reject.id for reject in pombo.list_outbox_rejects())
+    refused = 0
+    for reject_id in reject_ids:
+        try:
+            event = pombo.retry_outbox_reject(reject_id)
+        except PomboError as error:
+            if error.status not in _ABOUT_THE_ROW:
+                raise
+            refused += 1
+            warn(f"{reject_id}: {error.detail}")
+        else:
+            out.line(event, f"Published {reject_id} as {event.id}.")
+    if refused:
+        raise click.ClickException(f"Not published: {refused:,} of {len(reject_ids):,}.")
 
 
 @outbox.command()

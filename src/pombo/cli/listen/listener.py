@@ -59,7 +59,7 @@ class Listener:
                 with suppress(PomboError):  # The server may have been stopped first.
                     pombo.delete_endpoint(account, endpoint_id)
 
-    def _serving(self, secret: str) -> AbstractAsyncContextManager[None]:
+    def _serving(self, secret: str) -> AbstractAsyncContextManager[object]:
         configure_logs(logging.WARNING)
         self._stop = stop_on_signals()
         return serving(Inbox(secret, self._handle, self._rejected), self._socket, drain_s=1)

@@ -66,7 +66,7 @@ def _publication(context: NodeContext, account_id: str, new: NewEvent) -> Public
 
 def check_entry(context: NodeContext, entry: Entry) -> Publication | None:
     """An outbox row, held to the same rules as a request. None while its schema is checked."""
-    publication = check(context, entry.account, _read_entry(entry))
+    publication = check(context, entry.account, read_entry(entry))
     schema = context.cache.schemas.get(publication.type)
     passed = schema is None or context.outbox_checks.has_passed(entry.id, schema, publication)
     return publication if passed else None
@@ -74,10 +74,10 @@ def check_entry(context: NodeContext, entry: Entry) -> Publication | None:
 
 def check_notice(context: NodeContext, entry: Entry) -> Publication:
     """A notice may go to the reserved account, and the catalogue does not apply to it."""
-    return _publication(context, entry.account, _read_entry(entry))
+    return _publication(context, entry.account, read_entry(entry))
 
 
-def _read_entry(entry: Entry) -> BatchEvent:
+def read_entry(entry: Entry) -> BatchEvent:
     if entry.data is None:
         raise envelopes.too_large()
     try:
