@@ -19,10 +19,10 @@ def on_sqlite(trial, data_dir=None):
 
 
 @asynccontextmanager
-async def on_postgres(trial, *servers, nodes=_NODES):
+async def on_postgres(trial, *servers, nodes=_NODES, flags=()):
     url = url_of(*servers or [trial.enter_context(Postgres())])
     for _ in range(nodes):
-        trial.add_node(url)
+        trial.add_node(url).service.flags += tuple(flags)
     async with trial.under_load(f"{url}&target_session_attrs=read-write"):
         yield
 
