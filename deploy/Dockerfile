@@ -3,9 +3,9 @@ FROM python:3.11-slim
 COPY pyproject.toml README.md /source/
 COPY src /source/src
 RUN pip install --no-cache-dir /source \
-    && useradd --system pombo \
+    && useradd --uid 10001 pombo \
     && install -d -o pombo -m 700 /data
-USER pombo
+USER 10001
 ENV POMBO_HOST=0.0.0.0 POMBO_DATA_DIR=/data
 VOLUME /data
 EXPOSE 8040

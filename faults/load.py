@@ -49,6 +49,7 @@ def _keyless_batch(events):
 class Load:
     def __init__(self, ledger, nodes, seed):
         self.stopping = False
+        self.balancer_port = None  # While this is set, publishes go there, and none may fail.
         self.client = Client()
         self._ledger = ledger
         self._nodes = nodes
@@ -89,6 +90,10 @@ class Load:
 
     async def _offer_to_any(self, random, path, body, events):
         """Publish through any node but one that has just failed, as a load balancer would."""
+        if self.balancer_port:
+            acknowledged = await self._offer(self.balancer_port, path, body, events)
+            self._ledger.wrongs["publishes that failed behind the balancer"] += not acknowledged
+            return acknowledged
         nodes = [node for node in self._nodes if node.port and node.shunned_until < time.time()]
         if not nodes:
             return False

@@ -32,8 +32,8 @@ class Node:
         status = Path(f"/proc/{self.pid}/status").read_text()
         return int(re.search(r"VmHWM:\s*(\d+) kB", status)[1]) // 1024
 
-    async def start(self):
-        self.service.port = 0  # Its previous port may belong to another socket by now.
+    async def start(self, port=0):
+        self.service.port = port  # By default a new one, since another socket may have its last.
         await asyncio.to_thread(self.service.start)
         self.port = self.service.port
 

@@ -4,7 +4,7 @@ from functools import partial
 
 import uvloop
 
-from faults.scenarios import accounts, clients, database, machine, outbox, processes
+from faults.scenarios import accounts, clients, database, deploys, machine, outbox, processes
 from faults.scenarios.stores import on_postgres, on_sqlite
 from faults.trial import Trial
 
@@ -12,6 +12,8 @@ FAULTS = {
     "kill-sqlite": partial(processes.kill, on=on_sqlite),
     "kill-postgres": partial(processes.kill, on=on_postgres),
     "rolling-restart": processes.rolling_restart,
+    "restart-behind-nginx": deploys.restart_behind_nginx,
+    "key-change": deploys.key_change,
     "freeze-between": partial(processes.freeze, mid_statement=False),
     "freeze-within": partial(processes.freeze, mid_statement=True),
     "database-crash": database.crash,

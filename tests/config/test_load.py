@@ -190,3 +190,27 @@ def test_dev_listens_on_loopback_only(load, host):
 def test_more_than_one_process_needs_postgresql(load, flags):
     assert "needs PostgreSQL" in fault(load, **flags)
     assert load(database=POSTGRESQL, **flags) == Settings(database=POSTGRESQL, **flags)
+
+
+def test_a_secret_can_come_from_a_file_as_an_editor_saves_it(tmp_path):
+    (path := tmp_path / "key").write_bytes(b"\xef\xbb\xbf" + b"k" * 32 + b"\r\n")
+    from_file = {"POMBO_SECRET_KEY_FILE": str(path)}
+    assert load_settings({}, None, from_file).secret_key == "k" * 32
+    with pytest.raises(ConfigError, match="POMBO_SECRET_KEY is set too"):
+        load_settings({}, None, from_file | {"POMBO_SECRET_KEY": "j" * 32})
+    with pytest.raises(ConfigError, match="POMBO_API_KEY_FILE: absent: No such file"):
+        load_settings({}, None, {"POMBO_API_KEY_FILE": "absent"})
+    with pytest.raises(ConfigError, match="old_secret_key: set secret_key too"):
+        load_settings({}, None, {"POMBO_OLD_SECRET_KEY_FILE": str(path)})
+
+
+def test_only_a_node_that_may_have_a_balancer_delays_its_stop_by_default():
+    def delay_s(**flags):
+        return load_settings(flags, None, {}).shutdown_delay_s
+
+    shared = {"database": "postgresql://db/app"}
+    assert delay_s(**shared) == delay_s(**shared, role="api") == 5
+    assert delay_s() == delay_s(**shared, role="worker") == delay_s(**shared, dev=True) == 0
+    assert (delay_s(shutdown_delay="2s"), delay_s(**shared, shutdown_delay="0s")) == (2, 0)
+    with pytest.raises(ConfigError, match="--shutdown-delay: shutdown_delay"):
+        delay_s(shutdown_delay="soon")

@@ -9,7 +9,7 @@ from pathlib import Path
 import yaml
 from prometheus_client.parser import text_string_to_metric_families
 
-from tests.support.programs import program
+from tests.support.postgres import require
 from tests.support.service import Service
 
 FOLDER = Path(__file__).parents[2] / "deploy/monitoring"
@@ -23,12 +23,13 @@ QUERIES = [
 
 
 def check_rules(path):
-    done = subprocess.run([program("promtool"), "check", "rules", path], capture_output=True)
+    done = subprocess.run(["promtool", "check", "rules", path], capture_output=True)
     assert done.returncode == 0, done.stdout + done.stderr
     return int(re.search(rb"(\d+) rules found", done.stdout)[1])
 
 
 def test_promtool_accepts_the_alerts_and_the_dashboards_queries(tmp_path):
+    require("promtool")
     assert check_rules(FOLDER / "alerts.yaml") == len(ALERTS)
     rules = [{"record": f"query_{n}", "expr": query} for n, query in enumerate(QUERIES)]
     (path := tmp_path / "queries.yaml").write_text(

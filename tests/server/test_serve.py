@@ -10,6 +10,7 @@ import apsw
 import httpx
 import pytest
 
+from tests.support.nodes import eventually
 from tests.support.receiver import Receiver, drop, hang, reply
 from tests.support.service import Exited, Process, Service
 
@@ -223,3 +224,12 @@ def test_without_dev_a_loopback_endpoint_is_refused():
     with Service() as service, pytest.raises(httpx.HTTPStatusError) as caught:
         add_endpoint(service, f"https://127.0.0.1:{service.port}/")
     assert caught.value.response.json()["code"] == "unsafe_address"
+
+
+async def test_after_sigterm_a_node_is_unready_but_takes_publishes_for_the_delay():
+    with Service("--shutdown-delay=5m") as service:
+        service.http.put("/v1/accounts/acme", json={}).raise_for_status()
+        service.process.signal(signal.SIGTERM)
+        await eventually(lambda: service.http.get("/readyz").status_code == 503)
+        answer = service.http.post("/v1/accounts/acme/events", json={"type": "a", "data": 1})
+        assert (answer.status_code, answer.headers["connection"]) == (202, "close")
