@@ -58,10 +58,10 @@ async def test_an_invalid_or_unknown_field_is_named(world, endpoint):
         ("PUT", A, {"nmae": "x"}, "nmae"),
         ("PUT", "/v1/accounts/a b", {}, "account"),
         ("PUT", "/v1/accounts/a%0A", {}, "account"),
-        ("PUT", "/v1/accounts/" + "a" * 201, {}, "200"),
+        ("PUT", "/v1/accounts/" + "a" * 257, {}, "256"),
         ("POST", events, {"type": "a"}, "data"),
         *[("POST", events, EVENT | {"type": t}, "type") for t in ("a\nb", "a\n", "", "é", "a*")],
-        ("POST", events, EVENT | {"type": "a" * 201}, "200"),
+        ("POST", events, EVENT | {"type": "a" * 257}, "256"),
         ("POST", events, EVENT | {"environment": "moon"}, "environment"),
         ("POST", events, EVENT | {"occurred_at": "2020-01-01T00:00:00"}, "occurred_at"),
         ("POST", events, EVENT | {"occurred_at": "0001-01-01T00:00:00+05:00"}, "occurred_at"),
@@ -72,7 +72,7 @@ async def test_an_invalid_or_unknown_field_is_named(world, endpoint):
         ("POST", endpoints, {"url": URL, "filter": {"a": []}}, "filter"),
         ("POST", endpoints, {"url": URL, "filter": {"a..b": [1]}}, "filter"),
         ("POST", endpoints, {"url": URL, "environment": "moon"}, "environment"),
-        *[("POST", endpoints, {"url": URL, "secret": secret(n)}, "secret") for n in (23, 65)],
+        *[("POST", endpoints, {"url": URL, "secret": secret(n)}, "secret") for n in (23, 76)],
         ("PATCH", here, {"environment": "sandbox"}, "environment"),
         ("PATCH", here, {"event_types": []}, "event_types"),
         ("PATCH", here, {"headers": {f"X-{n}": "v" for n in range(21)}}, "20"),
@@ -90,14 +90,14 @@ async def test_an_invalid_or_unknown_field_is_named(world, endpoint):
 
 
 async def test_input_at_its_limits_is_accepted(world):
-    account = "Az09._-:@+|".ljust(200, "a")
+    account = "Az09._-:@+|".ljust(256, "a")
     await world.account(account)
     headers = {f"X-{n}": "v" for n in range(20)}
-    for length in (24, 64):
+    for length in (24, 75):
         url = URL.ljust(4096, "k")
         endpoint = await world.endpoint(url, account, headers=headers, secret=secret(length))
         assert (endpoint["url"], endpoint["secret"]) == (url, secret(length))
-    assert len((await world.publish("Az09._-:/".ljust(200, "a"), 1, account))["deliveries"]) == 2
+    assert len((await world.publish("Az09._-:/".ljust(256, "a"), 1, account))["deliveries"]) == 2
 
 
 async def test_a_bad_url_is_refused_when_saved(world, endpoint):

@@ -13,25 +13,46 @@ from pombo.domain.refusal import Refusal
 def detail(fields, kind=models.NewEndpoint):
     with pytest.raises(msgspec.ValidationError) as caught:
         msgspec.json.decode(msgspec.json.encode(fields), type=kind)
-    return Refusal.of_input(caught.value).detail
+    return Refusal.of_input(caught.value, kind).detail
 
 
 @pytest.mark.parametrize(
     ("fields", "expected"),
     [
-        ({}, "Object missing required field `url`."),
-        ({"url": 1}, "`url`: Expected `str`, got `int`."),
-        ({"signature": {"scheme": 1}}, "`signature.scheme`: Expected `str`, got `int`."),
+        ({}, "`url`: it is required."),
+        ({"url": 1}, "`url`: give text, not a whole number."),
+        ({"signature": {"scheme": 1}}, "`signature.scheme`: give text, not a whole number."),
         ({"filter": {"": [1]}}, "`filter`: it cannot be empty or hold control characters."),
-        ({"filter": {"a": 1}}, "`filter[...]`: Expected `array`, got `int`."),
+        ({"filter": {"a": 1}}, "`filter[...]`: give a list, not a whole number."),
         ({"description": "\0"}, "`description`: it cannot hold a NUL character."),
         ({"event_types": ["a", "*b"]}, "`event_types[1]`: use only letters, digits and ._-:/, "),
-        ({"state": "a - at `$.url`"}, "`state`: Invalid enum value 'a - at `$.url`'."),
-        ({"matching regex": 1}, "Object contains unknown field `matching regex`."),
+        ({"state": "a - at `$.url`"}, "`state`: use one of active, awaiting_test, disabled, "),
+        ({"matching regex": 1}, "There is no field `matching regex`."),
+        ({"chanels": 1}, "There is no field `chanels`, but there is `channels`."),
+        ({"signature": {"scheme": "s"}}, "`signature.key`: it is required."),
+        ({"signature": {"key": ""}}, "`signature.key`: it cannot be empty."),
+        ({"channels": []}, "`channels`: it cannot be empty."),
+        ({"channels": ["a"] * 11}, "`channels`: give at most 10 items."),
+        ({"channels": [""]}, "`channels[0]`: use only letters, digits and ._-:/, and at least one"),
+        ({"external_id": "a" * 257}, "`external_id`: use at most 256 characters."),
+        ({"rate_per_second": 0}, "`rate_per_second`: give 1 or more."),
+        ({"rate_per_second": 10**6}, "`rate_per_second`: give 100000 or less."),
+        ({"rate_per_second": 0.5}, "`rate_per_second`: give a whole number or null, not a "),
+        ({"ordered": "yes"}, "`ordered`: give true or false, not text."),
+        ([], "Give an object, not a list."),
     ],
 )
 def test_a_refusal_starts_with_the_field_whatever_the_input_says(fields, expected):
     assert detail(fields).startswith(expected)
+
+
+@pytest.mark.parametrize("since", ["yesterday", "2026-03-01T09:30:00", 1])
+def test_a_bad_time_gets_an_example(since):
+    assert "such as 2026-03-01T09:30:00Z" in detail({"since": since}, models.Recovery)
+
+
+def test_the_allowed_values_are_listed_for_an_item_of_a_list():
+    assert "`reasons[0]`: use one of attempts_" in detail({"reasons": ["x"]}, models.Recovery)
 
 
 def test_quoted_input_is_short_and_printable():

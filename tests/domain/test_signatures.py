@@ -10,9 +10,9 @@ from pombo.domain.refusal import Refusal
 from pombo.domain.signatures import SignatureScheme, check_secret, new_secret
 
 
-@pytest.mark.parametrize("size", [24, 25, 26, 32, 64])
+@pytest.mark.parametrize("size", [24, 25, 26, 32, 64, 75])
 def test_an_accepted_secret_is_the_same_key_to_the_library_padded_or_not(size):
-    key = bytes(range(190, 190 + size))
+    key = bytes(range(180, 180 + size))
     for secret in new_secret(key), new_secret(key).rstrip("="):
         check_secret(secret)
         proofs = {Webhook(form).endpoint_verification_response("c") for form in (secret, key)}
@@ -25,14 +25,14 @@ def test_an_accepted_secret_is_the_same_key_to_the_library_padded_or_not(size):
         "",
         "A" * 32,
         new_secret(bytes(23)),
-        new_secret(bytes(65)),
+        new_secret(bytes(76)),
         new_secret(bytes(32)) + "\n",
         "whsec_" + "A" * 33,
         "whsec_" + "-" * 32,
     ],
 )
 def test_any_other_secret_is_refused(secret):
-    with pytest.raises(Refusal, match="24 to 64 bytes"):
+    with pytest.raises(Refusal, match="24 to 75 bytes"):
         check_secret(secret)
 
 

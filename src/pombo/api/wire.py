@@ -55,7 +55,8 @@ def decode_body(body: bytes | msgspec.Raw, kind: Any) -> Any:
     try:
         return _decoder(kind)(body or b"{}")
     except msgspec.ValidationError as error:
-        detail = Refusal.of_input(error).detail[:_MAX_ERROR_CHARACTERS]  # It may quote the input.
+        # It may quote the input.
+        detail = Refusal.of_input(error, kind).detail[:_MAX_ERROR_CHARACTERS]
     except msgspec.DecodeError as error:
         detail = f"The body is not valid JSON (no NaN, lone surrogates or BOM): {error}."
     except UnicodeDecodeError:
@@ -74,7 +75,7 @@ def decode_query(query: bytes, kind: Any) -> Any:
     try:
         return msgspec.convert(fields, kind, strict=False)
     except msgspec.ValidationError as error:
-        raise Refusal.of_input(error) from None
+        raise Refusal.of_input(error, kind) from None
 
 
 def problem(refusal: Refusal) -> Problem:

@@ -12,7 +12,7 @@ from pombo.cli.connection import connect, connection_options
 from pombo.cli.output import Output
 from pombo.cli.text import printable
 from pombo.domain.times import parse_duration
-from pombo.models import Reason
+from pombo.models import MAX_RATE, Reason
 
 if TYPE_CHECKING:
     from pombo.config import Settings
@@ -23,6 +23,50 @@ json_option = click.option("--json", "as_json", is_flag=True, help="Print one JS
 dry_run_option = click.option(
     "--dry-run", is_flag=True, help="Change nothing, and say what would happen."
 )
+
+
+def rate_option(help: str) -> Callable[[Command], Command]:
+    return click.option("--rate-per-second", type=click.IntRange(1, MAX_RATE), help=help)
+
+
+def _key_and_value(text: str) -> tuple[str, str]:
+    key, equals, value = text.partition("=")
+    if not equals:
+        raise ValueError("write it as KEY=VALUE.")
+    return key, value
+
+
+metadata_option = click.option(
+    "--metadata",
+    type=_key_and_value,
+    metavar="KEY=VALUE",
+    multiple=True,
+    callback=lambda _context, _option, pairs: dict(pairs) or None,
+    help="A note of your own. Can be repeated. Together they replace the earlier ones.",
+)
+
+
+def channel_option(help: str) -> Callable[[Command], Command]:
+    return click.option(
+        "--channel",
+        "channels",
+        multiple=True,
+        callback=lambda _context, _option, names: list(names) or None,
+        help=f"{help} Can be repeated.",
+    )
+
+
+def clear_option(*names: str) -> Callable[[Command], Command]:
+    """Gives the command `clear`: each field that was named, with the value that empties it."""
+    return click.option(
+        "--clear",
+        type=click.Choice(names),
+        multiple=True,
+        callback=lambda _context, _option, chosen: {
+            name: {} if name in ("headers", "metadata") else None for name in chosen
+        },
+        help="Remove a setting. Can be repeated.",
+    )
 
 
 def remote(command: Command) -> Command:

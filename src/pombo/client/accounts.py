@@ -5,7 +5,16 @@ from msgspec import UNSET, UnsetType
 from pombo.client.encoding import encode
 from pombo.client.methods import call, listing
 from pombo.client.request import Pages, Request, delete, json_of, route
-from pombo.models import Account, AccountChange, Envelope, Locale, NewPortalLink, Page, PortalLink
+from pombo.models import (
+    Account,
+    AccountChange,
+    Envelope,
+    Locale,
+    Metadata,
+    NewPortalLink,
+    Page,
+    PortalLink,
+)
 
 
 class AccountCalls:
@@ -17,9 +26,14 @@ class AccountCalls:
         name: str | UnsetType | None = UNSET,
         policy: str | UnsetType = UNSET,
         envelope: Envelope | UnsetType = UNSET,
+        metadata: Metadata | UnsetType = UNSET,
+        rate_per_second: int | UnsetType | None = UNSET,
+        svix_headers: bool | UnsetType = UNSET,
     ) -> Request[Account]:
         """Create the account, or change the fields given."""
-        body = encode(AccountChange(name, policy, envelope))
+        body = encode(
+            AccountChange(name, policy, envelope, metadata, rate_per_second, svix_headers)
+        )
         return Request("PUT", route("accounts", account), json_of(Account), body)
 
     @call
@@ -42,8 +56,9 @@ class AccountCalls:
         locale: Locale | None = None,
         environment: str | None = None,
         read_only: bool = False,
+        expires_in: str = "15m",
     ) -> Request[PortalLink]:
-        body = encode(NewPortalLink(locale, environment, read_only))
+        body = encode(NewPortalLink(locale, environment, read_only, expires_in=expires_in))
         path = route("accounts", account, "portal-links")
         return Request("POST", path, json_of(PortalLink), body)
 

@@ -13,6 +13,8 @@ from pombo.models import (
     EndpointChange,
     EndpointState,
     ExtraSignature,
+    KeyType,
+    Metadata,
     NewEndpoint,
     Page,
     Reason,
@@ -33,13 +35,17 @@ class _Fields(TypedDict, total=False):
     challenge: bool
     ordered: bool
     signature: ExtraSignature | None
+    external_id: str | None
+    channels: list[str] | None
+    metadata: Metadata
+    rate_per_second: int | None
 
 
 class NewFields(_Fields, total=False):
     environment: str | None
     secret: str | None
     verified: bool
-    external_id: str | None
+    key_type: KeyType | None
     state: EndpointState | None
 
 
@@ -60,8 +66,11 @@ class EndpointCalls:
         return Request("GET", endpoint_route(account, endpoint_id), json_of(Endpoint))
 
     @listing
-    def list_endpoints(self, account: str, *, limit: int | None = None) -> Pages[Endpoint]:
-        return Pages(route("accounts", account, "endpoints"), Page[Endpoint], limit)
+    def list_endpoints(
+        self, account: str, *, external_id: str | None = None, limit: int | None = None
+    ) -> Pages[Endpoint]:
+        path = route("accounts", account, "endpoints")
+        return Pages(path, Page[Endpoint], limit, external_id=external_id)
 
     @listing
     def find_endpoints(
@@ -71,11 +80,12 @@ class EndpointCalls:
         state_reason: StateReason | None = None,
         since: datetime | None = None,
         until: datetime | None = None,
+        external_id: str | None = None,
         limit: int | None = None,
     ) -> Pages[Endpoint]:
         """Endpoints of all accounts. `since` and `until` bound when each entered its state."""
         query = {"state": state, "state_reason": state_reason, "since": since, "until": until}
-        return Pages(route("endpoints"), Page[Endpoint], limit, **query)
+        return Pages(route("endpoints"), Page[Endpoint], limit, external_id=external_id, **query)
 
     @call
     def update_endpoint(
@@ -111,11 +121,17 @@ class EndpointCalls:
 
     @call
     def rotate_secret(
-        self, account: str, endpoint_id: str, *, secret: str | None = None, grace: str = "24h"
+        self,
+        account: str,
+        endpoint_id: str,
+        *,
+        secret: str | None = None,
+        grace: str = "24h",
+        key_type: KeyType | None = None,
     ) -> Request[Secret]:
         """Start signing with a new secret. The earlier ones also sign until `grace` ends."""
         path = endpoint_route(account, endpoint_id, "secret", "rotate")
-        return Request("POST", path, json_of(Secret), encode(Rotation(secret, grace)))
+        return Request("POST", path, json_of(Secret), encode(Rotation(secret, grace, key_type)))
 
     @call
     def recover(

@@ -34,6 +34,7 @@ class BatchItem(TypedDict):
     environment: NotRequired[str | None]
     occurred_at: NotRequired[datetime | None]
     idempotency_key: NotRequired[str | None]
+    channels: NotRequired[list[str] | None]
 
 
 class _Results(msgspec.Struct):
@@ -74,9 +75,11 @@ class EventCalls:
         environment: str | None = None,
         occurred_at: datetime | None = None,
         idempotency_key: str | None = None,
+        channels: list[str] | None = None,
     ) -> Request[Published]:
         """Publish one event. `data` is a value to write as JSON, or JSON already as bytes."""
-        event = NewEvent(type, as_json(data), environment, occurred_at, _key(idempotency_key))
+        key = _key(idempotency_key)
+        event = NewEvent(type, as_json(data), environment, occurred_at, key, channels=channels)
         path, body = route("accounts", account, "events"), msgspec.json.encode(event)
         return Request("POST", path, json_of(Published), body, idempotent=True)
 

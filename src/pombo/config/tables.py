@@ -8,7 +8,7 @@ from typing import Any, get_args, get_origin
 import msgspec
 
 from pombo.config.sources import Key
-from pombo.domain.refusal import read_fault
+from pombo.domain.input_faults import read_fault
 
 # What to say of a key whose text does not match its pattern, where the API has no words for it.
 _PATTERN_FIXES = {
@@ -32,7 +32,7 @@ def build(value: Any, kind: Any, key: Key = ()) -> Any:
     try:
         return msgspec.convert(value, kind, strict=False)
     except msgspec.ValidationError as error:
-        raise Fault(key, read_fault(str(error), _PATTERN_FIXES.get(key[-1])).text) from None
+        raise Fault(key, read_fault(str(error), _PATTERN_FIXES.get(key[-1]), kind).text) from None
 
 
 @contextmanager

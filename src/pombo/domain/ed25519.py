@@ -1,6 +1,7 @@
 """Ed25519 keys and `v1a` signatures, written as Standard Webhooks writes them."""
 
 import base64
+import re
 from functools import lru_cache
 
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
@@ -31,6 +32,10 @@ def is_private_key(text: str) -> bool:
     except ValueError:
         return False
     return True
+
+
+def is_public_key(text: str) -> bool:
+    return re.fullmatch(PUBLIC_PREFIX + "[A-Za-z0-9+/]{43}=?", text) is not None
 
 
 def public_bytes(private_key: str) -> bytes:

@@ -6,9 +6,9 @@ from pombo.domain.refusal import invalid
 from pombo.models import MAX_METADATA_BYTES, Metadata
 
 
-def check_metadata(metadata: Metadata) -> None:
+def check_metadata(metadata: Metadata, field: str = "metadata") -> None:
     if len(msgspec.json.encode(metadata)) > MAX_METADATA_BYTES:
-        raise invalid("metadata", f"keep it to {MAX_METADATA_BYTES:,} bytes, written as JSON.")
+        raise invalid(field, f"keep it to {MAX_METADATA_BYTES:,} bytes, written as JSON.")
 
 
 def to_column(metadata: Metadata) -> str | None:

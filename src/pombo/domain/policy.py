@@ -9,6 +9,7 @@ import msgspec
 from msgspec import Meta
 
 from pombo import models
+from pombo.domain.input_faults import read_fault
 from pombo.domain.times import HOUR, format_duration, parse_duration
 from pombo.models import Duration, Limit
 
@@ -174,7 +175,13 @@ def _checked(policy: Policy) -> Policy:
 
 
 def _as(kind: Any) -> Callable[[Any], Any]:
-    return lambda value: msgspec.convert(value, kind, strict=False)
+    def read(value: Any) -> Any:
+        try:
+            return msgspec.convert(value, kind, strict=False)
+        except msgspec.ValidationError as error:
+            raise ValueError(read_fault(str(error), shape=kind).text) from None
+
+    return read
 
 
 def positive_duration(value: Any) -> int:

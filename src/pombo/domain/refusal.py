@@ -1,9 +1,8 @@
 """The error for a refused request: a stable code, and a sentence that says how to fix it."""
 
-import re
-from typing import NamedTuple, get_args
+from typing import Any
 
-from pombo import models
+from pombo.domain.input_faults import read_fault
 
 STATUS = {
     "malformed_request": 400,
@@ -38,37 +37,7 @@ STATUS = {
     "unavailable": 503,
 }
 
-# What to say of text that does not match the pattern of one of these types.
-_FIXES_BY_TYPE = {
-    models.AccountId: "use only letters, digits and ._-:@+|",
-    models.TypeName: "use only letters, digits and ._-:/",
-    models.TypePattern: "use only letters, digits and ._-:/, with * at the end for a prefix",
-    models.Label: "it cannot be empty or hold control characters",
-    models.Tag: "a tag cannot be empty, hold control characters, or start or end with a space",
-    models.Description: "it cannot hold a NUL character",
-}
-_FIXES_BY_PATTERN = {repr(get_args(kind)[1].pattern): fix for kind, fix in _FIXES_BY_TYPE.items()}
-
-# msgspec's errors have no attributes, only a message. These are all that Pombo knows of its
-# wording, and tests/domain/test_refusal.py fails if a new version changes them.
-_PLACE = re.compile(r" - at (?:`key` in )?`\$\.?([\w.\[\]]*)`\Z")
-_PATTERN_MISMATCH = "Expected `str` matching regex "
 _MAX_SAID = 300
-
-
-class InputFault(NamedTuple):
-    field: str  # Empty for the input as a whole.
-    text: str
-
-
-def read_fault(message: str, pattern_fix: str | None = None) -> InputFault:
-    """Split the message of a `msgspec.ValidationError`, and put any pattern in it into words."""
-    place = _PLACE.search(message)
-    text = message[: place.start()] if place else message
-    if text.startswith(_PATTERN_MISMATCH):
-        usual = _FIXES_BY_PATTERN.get(text.removeprefix(_PATTERN_MISMATCH))
-        text = pattern_fix or usual or "it is not in the form that this field needs"
-    return InputFault(place[1] if place else "", text)
 
 
 def brief(text: str) -> str:
@@ -98,10 +67,12 @@ class Refusal(Exception):
         return Refusal(self.code, self.detail, self.retry_after_s, self.case)
 
     @classmethod
-    def of_input(cls, error: Exception) -> "Refusal":
-        """Reword what msgspec says of an input, so that it starts with the field."""
-        field, text = map(brief, read_fault(str(error)))
-        return cls("invalid_request", f"`{field}`: {text}." if field else f"{text}.")
+    def of_input(cls, error: Exception, shape: Any = Any) -> "Refusal":
+        """Reword what msgspec says of an input that should have been a `shape`."""
+        field, text = map(brief, read_fault(str(error), shape=shape))
+        return cls(
+            "invalid_request", f"`{field}`: {text}." if field else f"{text[:1].upper()}{text[1:]}."
+        )
 
 
 def not_found(what: str) -> Refusal:

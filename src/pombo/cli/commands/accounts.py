@@ -6,7 +6,16 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from pombo.cli.options import choice, given, limit_options, one_more, remote
+from pombo.cli.options import (
+    choice,
+    clear_option,
+    given,
+    limit_options,
+    metadata_option,
+    one_more,
+    rate_option,
+    remote,
+)
 from pombo.cli.output import Output
 from pombo.models import Envelope, Locale
 
@@ -24,10 +33,18 @@ def accounts() -> None:
 @click.option("--name", help="The customer's name, for the portal.")
 @click.option("--policy", help="Its retry rules and limits. See `pombo policy list`.")
 @click.option("--envelope", type=choice(Envelope), help="The shape of its webhooks' bodies.")
+@click.option(
+    "--svix-headers/--no-svix-headers",
+    default=None,
+    help="Whether to also send svix-id, svix-timestamp and svix-signature.",
+)
+@rate_option("The most attempts a second to each endpoint that has no rate of its own.")
+@metadata_option
+@clear_option("name", "metadata", "rate_per_second")
 @remote
-def put(pombo: Pombo, out: Output, account: str, **fields: Any) -> None:
+def put(pombo: Pombo, out: Output, account: str, clear: dict[str, Any], **fields: Any) -> None:
     """Create an account, or change the fields given."""
-    out.record(pombo.put_account(account, **given(**fields)))
+    out.record(pombo.put_account(account, **clear | given(**fields)))
 
 
 @accounts.command("list")
@@ -67,6 +84,13 @@ def portal() -> None:
 @click.option("--locale", type=choice(Locale), help="The portal's language: en or pt-BR.")
 @click.option("--environment", help="Show this environment alone.")
 @click.option("--read-only", is_flag=True, help="Allow no changes.")
+@click.option(
+    "--expires-in",
+    default="15m",
+    show_default=True,
+    metavar="TIME",
+    help="How long the link can wait to be opened, up to 7d.",
+)
 @remote
 def link(pombo: Pombo, out: Output, account: str, **fields: Any) -> None:
     """Print a link that opens the account's portal."""

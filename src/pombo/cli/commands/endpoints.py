@@ -9,9 +9,20 @@ import msgspec
 
 from pombo.cli.commands.deliveries import ATTEMPT_COLUMNS
 from pombo.cli.commands.importing import import_endpoints
-from pombo.cli.options import Command, choice, given, limit_options, one_more, remote
+from pombo.cli.options import (
+    Command,
+    channel_option,
+    choice,
+    clear_option,
+    given,
+    limit_options,
+    metadata_option,
+    one_more,
+    rate_option,
+    remote,
+)
 from pombo.cli.output import Output
-from pombo.models import EndpointState, ExtraSignature
+from pombo.models import EndpointState, ExtraSignature, KeyType
 
 if TYPE_CHECKING:
     from pombo.client import Pombo
@@ -37,6 +48,10 @@ _FIELD_OPTIONS = [
         metavar="JSON",
         help="""The values allowed in the data, such as '{"status": ["paid"]}'.""",
     ),
+    channel_option("Take only the events of this channel."),
+    rate_option("The most attempts a second. By default, the account's."),
+    click.option("--external-id", help="Your own id for it, unique in the account."),
+    metadata_option,
     click.option("--description", help="A note, shown in the portal."),
     click.option(
         "--header",
@@ -80,6 +95,16 @@ def _fields(event_types: Any, headers: Any, signature: Any, **plain: Any) -> dic
     )
 
 
+def _key_options(command: Command) -> Command:
+    secret = click.option("--secret", help="A whsec_ secret or a whsk_ key. By default, a new one.")
+    key_type = click.option(
+        "--key-type",
+        type=choice(KeyType),
+        help="The type of a new secret. With ed25519, receivers get only a public key.",
+    )
+    return secret(key_type(command))
+
+
 def _one_endpoint(command: Command) -> Command:
     return click.argument("account")(click.argument("endpoint")(command))
 
@@ -97,9 +122,8 @@ endpoints.add_command(import_endpoints)
 @click.argument("target", metavar="URL")
 @_field_options
 @click.option("--environment", help="By default, the server's first.")
-@click.option("--secret", help="A whsec_ secret. By default, a new one.")
+@_key_options
 @click.option("--verified", is_flag=True, help="Start active, even if the policy has a challenge.")
-@click.option("--external-id", help="Your own id for it, unique in the account.")
 @remote
 def create(pombo: Pombo, out: Output, account: str, target: str, **options: Any) -> None:
     """Add an endpoint, and print it with its secret."""
@@ -109,16 +133,23 @@ def create(pombo: Pombo, out: Output, account: str, target: str, **options: Any)
 @endpoints.command("list")
 @click.argument("account", required=False)
 @click.option("--state", type=choice(EndpointState), help="Only those in this state.")
+@click.option("--external-id", help="Only those with this id of your own.")
 @limit_options
 @remote
 def list_endpoints(
-    pombo: Pombo, out: Output, account: str | None, state: EndpointState | None, limit: int | None
+    pombo: Pombo,
+    out: Output,
+    account: str | None,
+    state: EndpointState | None,
+    external_id: str | None,
+    limit: int | None,
 ) -> None:
     """List the endpoints of an account, or of all accounts."""
     if account is None:
-        found = pombo.find_endpoints(state=state, limit=one_more(limit))
+        found = pombo.find_endpoints(state=state, external_id=external_id, limit=one_more(limit))
     else:
-        found = (each for each in pombo.list_endpoints(account) if state in (None, each.state))
+        own = pombo.list_endpoints(account, external_id=external_id)
+        found = (each for each in own if state in (None, each.state))
     columns = ["account", "id", "state", "state_reason", "environment", "backlog", "url"]
     out.table(found, columns, limit)
 
@@ -135,23 +166,26 @@ def show(pombo: Pombo, out: Output, account: str, endpoint: str) -> None:
 @_one_endpoint
 @click.option("--new-url", metavar="URL", help="Where to send from now on.")
 @_field_options
-@click.option(
-    "--clear",
-    type=click.Choice(["event_types", "filter", "headers", "signature"]),
-    multiple=True,
-    help="Remove a setting. Can be repeated.",
+@clear_option(
+    "event_types",
+    "filter",
+    "channels",
+    "headers",
+    "signature",
+    "rate_per_second",
+    "external_id",
+    "metadata",
 )
 @remote
 def update(
-    pombo: Pombo, out: Output, account: str, endpoint: str, clear: list[str], **options: Any
+    pombo: Pombo, out: Output, account: str, endpoint: str, clear: dict[str, Any], **options: Any
 ) -> None:
     """Change the fields given.
 
-    A new URL, event types or filter cancels the pending deliveries that no longer match, or all
-    of them if the policy's on_edit is cancel.
+    A new URL, event types, channels or filter cancels the pending deliveries that no longer
+    match, or all of them if the policy's on_edit is cancel.
     """
-    cleared: dict[str, Any] = {name: {} if name == "headers" else None for name in clear}
-    fields = cleared | _fields(url=options.pop("new_url"), **options)
+    fields = clear | _fields(url=options.pop("new_url"), **options)
     out.record(pombo.update_endpoint(account, endpoint, **fields))
 
 
@@ -196,14 +230,14 @@ def pause(pombo: Pombo, out: Output, account: str, endpoint: str) -> None:
 @_one_endpoint
 @remote
 def secret(pombo: Pombo, out: Output, account: str, endpoint: str) -> None:
-    """Print the signing secret."""
+    """Print what the receiver verifies with: the secret, or the public key."""
     current = pombo.get_secret(account, endpoint)
     out.line(current, current.secret)
 
 
 @endpoints.command()
 @_one_endpoint
-@click.option("--secret", help="A whsec_ secret. By default, a new one.")
+@_key_options
 @click.option("--grace", default="24h", show_default=True, help="How long the old one also signs.")
 @remote
 def rotate(pombo: Pombo, out: Output, account: str, endpoint: str, **fields: Any) -> None:

@@ -9,17 +9,18 @@ from typing import TYPE_CHECKING, Any, BinaryIO, get_args
 import click
 from msgspec import UNSET, UnsetType
 
-from pombo.cli.lines import Lines
+from pombo.cli.import_file import read_records
 from pombo.cli.options import config_option, dry_run_option, remote, settings_from
 from pombo.cli.output import Output, warn
 from pombo.cli.parallel import by_account
 from pombo.client import PomboError
 from pombo.domain.addresses import Network
 from pombo.domain.headers import check_headers
+from pombo.domain.metadata import check_metadata
 from pombo.domain.refusal import Refusal, invalid
 from pombo.domain.signatures import check_secret
 from pombo.domain.urls import normalize_url
-from pombo.models import AccountId, EndpointState, Envelope, Label, NewEndpoint
+from pombo.models import AccountId, EndpointState, Envelope, Label, Metadata, NewEndpoint, Rate
 
 if TYPE_CHECKING:
     from pombo.client import Pombo
@@ -30,7 +31,7 @@ _ANY_NETWORK = Network(allow=("0.0.0.0/0", "::/0"), allow_http=True)
 
 
 class EndpointLine(NewEndpoint, kw_only=True):
-    """The last three fields are for an account that has to be created."""
+    """The fields from `account_name` on are for an account that has to be created."""
 
     account: AccountId
     external_id: Label
@@ -42,6 +43,9 @@ class EndpointLine(NewEndpoint, kw_only=True):
     account_name: Label | UnsetType | None = UNSET
     policy: Label | UnsetType = UNSET
     envelope: Envelope | UnsetType = UNSET
+    svix_headers: bool | UnsetType = UNSET
+    account_metadata: Metadata | UnsetType = UNSET
+    account_rate_per_second: Rate | UnsetType | None = UNSET
 
     def __post_init__(self) -> None:
         if self.state is not None:
@@ -58,23 +62,25 @@ class EndpointLine(NewEndpoint, kw_only=True):
 def import_endpoints(
     pombo: Pombo, out: Output, file: BinaryIO, dry_run: bool, config: str | None
 ) -> None:
-    """Bring in endpoints from JSON Lines, and create their accounts.
+    """Bring in endpoints from CSV, JSON Lines or a JSON array, and create their accounts.
 
     It is safe to repeat: an endpoint whose external_id is in its account is left as it is.
 
     \b
-    Each line is one object, with at least:
-      {"account": "acme", "external_id": "17", "url": "https://..."}
+    Each endpoint has at least these fields:
+      account,external_id,url
+      acme,17,https://example.com/webhooks
     """
-    lines = Lines(file, EndpointLine, "Checking" if dry_run else "Importing")
-    work = _Import(pombo, settings_from(config) if config else None, dry_run)
+    lines = read_records(file, EndpointLine, "Checking" if dry_run else "Importing")
+    work = _Import(pombo, settings_from(config) if config else None, dry_run, lines.unit)
     created: Counter[bool] = Counter()
     unread = iter(lines)
     while chunk := list(islice(unread, _CHUNK_LINES)):
         try:
             results = list(by_account(chunk, lambda item: item[1].account, lambda i: work.take(*i)))
         except PomboError:
-            warn(f"Stopped in lines {chunk[0][0]} to {chunk[-1][0]}. Run it again to carry on.")
+            first, last = chunk[0][0], chunk[-1][0]
+            warn(f"Stopped in {lines.unit}s {first} to {last}. Run it again to carry on.")
             raise
         for (number, _), result in sorted(results, key=lambda each: each[0][0]):
             if isinstance(result, bool):
@@ -93,7 +99,7 @@ def import_endpoints(
         summary | {"dry_run": dry_run},
         f"{'Would create' if dry_run else 'Created'} accounts: {len(work.new_accounts):,}, "
         f"endpoints: {created[True]:,}. Already there: {created[False]:,}. "
-        f"Bad lines: {lines.bad:,}.",
+        f"Bad {lines.unit}s: {lines.bad:,}.",
     )
     if lines.bad:
         raise SystemExit(1)
@@ -107,8 +113,9 @@ class _Account:
 
 
 class _Import:
-    def __init__(self, pombo: Pombo, settings: Settings | None, dry_run: bool) -> None:
+    def __init__(self, pombo: Pombo, settings: Settings | None, dry_run: bool, unit: str) -> None:
         self._pombo, self._settings, self._dry_run = pombo, settings, dry_run
+        self._unit = unit
         self._accounts: dict[str, _Account] = {}
         self._first_lines: dict[tuple[str, str], int] = {}
         self.new_accounts: set[str] = set()
@@ -120,7 +127,9 @@ class _Import:
         """
         first = self._first_lines.setdefault((line.account, line.external_id), number)
         if first != number:
-            raise invalid("external_id", f"line {first} has the same one. Give each its own.")
+            raise invalid(
+                "external_id", f"{self._unit} {first} has the same one. Give each its own."
+            )
         # Check before creating anything, so that a bad line does not leave an empty account.
         _check(line, self._settings)
         account = self._accounts.get(line.account) or self._find(line) or self._create(line)
@@ -149,7 +158,13 @@ class _Import:
     def _create(self, line: EndpointLine) -> _Account:
         if not self._dry_run:
             self._pombo.put_account(
-                line.account, name=line.account_name, policy=line.policy, envelope=line.envelope
+                line.account,
+                name=line.account_name,
+                policy=line.policy,
+                envelope=line.envelope,
+                metadata=line.account_metadata,
+                rate_per_second=line.account_rate_per_second,
+                svix_headers=line.svix_headers,
             )
         self.new_accounts.add(line.account)
         return _Account(line.policy)
@@ -158,6 +173,8 @@ class _Import:
 def _check(line: EndpointLine, settings: Settings | None) -> None:
     normalize_url(line.url, settings.network if settings else _ANY_NETWORK)
     check_headers(line.headers)
+    check_metadata(line.metadata)
+    check_metadata(line.account_metadata or {}, "account_metadata")
     if line.secret is not None:
         check_secret(line.secret)
     if settings:

@@ -12,7 +12,7 @@ import click
 
 from pombo.cli.commands.deliveries import DELIVERY_COLUMNS
 from pombo.cli.lines import Lines
-from pombo.cli.options import given, moment, remote
+from pombo.cli.options import channel_option, given, moment, remote
 from pombo.cli.output import Output, warn
 from pombo.models import MAX_BATCH_BYTES, MAX_BATCH_EVENTS, BatchEvent, Refused
 
@@ -31,6 +31,7 @@ _FULL_BYTES = MAX_BATCH_BYTES // 4
 @click.option("--environment", help="By default, the server's first.")
 @click.option("--occurred-at", type=moment, metavar="TIME", help="By default, now.")
 @click.option("--idempotency-key", help="A repeat with the same key publishes nothing new.")
+@channel_option("A channel of the event.")
 @click.option("--file", type=click.File("rb"), help="JSON Lines to publish; - is standard input.")
 @click.option(
     "--key-prefix",
@@ -53,7 +54,7 @@ def publish(
 
     \b
     Each line of a file is one object, and may also have
-    "environment", "occurred_at" and "idempotency_key":
+    "environment", "occurred_at", "channels" and "idempotency_key":
       {"account": "acme", "type": "invoice.paid", "data": {"id": 7}}
     """
     if file and not given(account=account, **fields):
@@ -98,6 +99,7 @@ def _batches(lines: Lines[BatchEvent], prefix: str | None) -> Iterator[dict[int,
             "data": event.data,
             "environment": event.environment,
             "occurred_at": event.occurred_at,
+            "channels": event.channels,
             "idempotency_key": event.idempotency_key or (f"{prefix}:{number}" if prefix else None),
         }
         size += len(event.data)

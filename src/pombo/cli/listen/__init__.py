@@ -6,6 +6,7 @@ import click
 
 from pombo.cli.connection import connect, connection_options
 from pombo.cli.text import printable
+from pombo.domain import ed25519
 from pombo.domain.refusal import Refusal
 from pombo.domain.signatures import check_secret, new_secret
 from pombo.domain.targets import parse_target
@@ -17,11 +18,16 @@ def _seconds(text: str) -> float:
 
 
 def _secret(text: str) -> str:
+    text = text.strip()
+    if text.startswith((ed25519.PUBLIC_PREFIX, ed25519.PRIVATE_PREFIX)):
+        if not ed25519.is_public_key(text):
+            raise ValueError("give the endpoint's public key: whpk_ and the base64 of 32 bytes.")
+        return text
     try:
-        check_secret(text.strip())
+        check_secret(text)
     except Refusal as refusal:
         raise ValueError(refusal.detail) from None
-    return text.strip()
+    return text
 
 
 def _url(text: str) -> str:
@@ -48,7 +54,7 @@ def _url(text: str) -> str:
     envvar="POMBO_LISTEN_SECRET",
     show_envvar=True,
     metavar="whsec_...",
-    help="The endpoint's secret. By default, a new one.",
+    help="The endpoint's secret, or its whpk_ public key. By default, a new one.",
 )
 @click.option(
     "--status",
