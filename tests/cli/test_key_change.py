@@ -22,9 +22,14 @@ async def filled(tmp_path, database):
     return {"data_dir": str(tmp_path), "database": database}
 
 
+async def add_endpoint(world):
+    world.engine.context.random.seed(1)  # Every world would otherwise draw the same ids.
+    await world.endpoint()
+
+
 async def test_until_the_rekey_a_node_with_both_keys_encrypts_with_the_old(filled):
     async with World(**filled, **BOTH) as world:
-        await world.endpoint()
+        await add_endpoint(world)
     assert await db("check", **filled, secret_key=SECRET_KEY) == (0, "No problems found.\n")
 
 
@@ -34,7 +39,7 @@ async def test_a_node_with_both_keys_serves_through_the_change(filled, monkeypat
         code, output = await db("rekey", **filled, **BOTH)
         assert (code, "again: 3." in output) == (0, True)
         assert (await world.api.get("/readyz")).status_code == 200
-        await world.endpoint()
+        await add_endpoint(world)
         await world.advance(2 * MINUTE)
         assert len(world.sender.sent) == 1
     assert await db("check", **filled, secret_key=NEW_KEY) == (0, "No problems found.\n")
