@@ -20,6 +20,7 @@ from pombo.api.v1 import (
     deliveries,
     endpoints,
     events,
+    holds,
     keys,
     openapi,
     portal,
@@ -39,6 +40,7 @@ GROUPS = [
     catalogue.routes,
     keys.routes,
     portal.routes,
+    holds.routes,
     audit.routes,
 ]
 

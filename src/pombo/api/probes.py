@@ -22,8 +22,12 @@ def routes(engine: Engine) -> list[BaseRoute]:
 
     async def scrape(request: Request) -> Response:
         keys.require("read", await keys.scope_of(engine, wire.bearer(dict(request.headers.raw))))
+        set_aside, body_life = (
+            engine.context.set_aside.causes(),
+            engine.settings.retention.bodies_us,
+        )
         return Response(
-            await metrics.scrape(engine.store, engine.counters, engine.context.set_aside.causes()),
+            await metrics.scrape(engine.store, engine.counters, set_aside, body_life),
             media_type="text/plain; version=0.0.4",
         )
 

@@ -27,6 +27,8 @@ COMMANDS = {
     "event-types": Entry("commands.service:event_types", "Keep the catalogue of event types."),
     "keys": Entry("commands.service:keys", "Create and revoke API keys."),
     "outbox": Entry("commands.service:outbox", "See the outbox rows that were set aside."),
+    "audit": Entry("commands.oversight:audit", "See who changed what, and who read a secret."),
+    "hold": Entry("commands.oversight:hold", "Stop all sending, or one account's, and resume it."),
     "activate": Entry("commands.incident:activate", "Activate stopped endpoints in all accounts."),
     "recover": Entry("commands.incident:recover", "Resend missed events in all accounts."),
     "db": Entry("commands.db:db", "Check, back up or move the database, or change its key."),

@@ -56,9 +56,10 @@ class AccountCalls:
         locale: Locale | None = None,
         environment: str | None = None,
         read_only: bool = False,
+        actor: str | None = None,
         expires_in: str = "15m",
     ) -> Request[PortalLink]:
-        body = encode(NewPortalLink(locale, environment, read_only, expires_in=expires_in))
+        body = encode(NewPortalLink(locale, environment, read_only, expires_in, actor=expires_in))
         path = route("accounts", account, "portal-links")
         return Request("POST", path, json_of(PortalLink), body)
 

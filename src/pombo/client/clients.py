@@ -13,6 +13,7 @@ from pombo.client.accounts import AccountCalls
 from pombo.client.endpoints import EndpointCalls
 from pombo.client.events import EventCalls
 from pombo.client.methods import AsyncClient, BlockingClient
+from pombo.client.oversight import OversightCalls
 from pombo.client.request import Pages, Request
 from pombo.client.service import ServiceCalls
 
@@ -33,7 +34,7 @@ def _tls_context(trust_env: bool) -> "ssl.SSLContext":
     return context
 
 
-class Calls(AccountCalls, EndpointCalls, EventCalls, ServiceCalls):
+class Calls(AccountCalls, EndpointCalls, EventCalls, OversightCalls, ServiceCalls):
     def __init__(
         self, url: str, api_key: str, *, timeout_s: float = 30, retries: int = 5, **options: Any
     ) -> None:

@@ -78,6 +78,7 @@ class Settings(Table):
     data_dir: Annotated[str, Meta(min_length=1)] = "./pombo-data"
     database: str | None = None
     dev: bool = False
+    hold: bool = False
     role: Literal["all", "api", "worker"] = "all"
     workers: Annotated[int, Meta(ge=1, le=256)] = 1
     api_key: KeyText | None = None

@@ -157,6 +157,9 @@ class Account(Struct):
     metadata: str | None = None  # As JSON. A turn does not read it, and so finds None here.
     rate_per_second: int | None = None  # For each endpoint that has no rate of its own.
     svix_headers: bool = False
+    held_at: int | None = None  # None unless it has a hold of its own.
+    hold_reason: str | None = None
+    released_at: int = 0  # When its own latest hold was lifted.
     ledger: Ledger = field(default_factory=Ledger)
 
 

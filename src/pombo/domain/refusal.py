@@ -17,6 +17,7 @@ STATUS = {
     "endpoint_not_active": 409,
     "event_type_limit": 409,
     "external_id_conflict": 409,
+    "held": 409,
     "idempotency_conflict": 409,
     "key_limit": 409,
     "not_resendable": 409,

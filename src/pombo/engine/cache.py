@@ -1,4 +1,4 @@
-"""A node's copy of the API keys and the enforced schemas, so that no request queries them."""
+"""A node's copy of the API keys, the enforced schemas and the hold, to save querying them."""
 
 import asyncio
 import secrets
@@ -7,7 +7,8 @@ from contextlib import asynccontextmanager
 
 from pombo.checker.schemas import Schema
 from pombo.models import Scope
-from pombo.store import Store, Transaction, Unavailable, catalogue, keys
+from pombo.rules.holding import NEVER_HELD, ServiceHold
+from pombo.store import Store, Transaction, Unavailable, catalogue, holds, keys
 from pombo.store.audit import Who
 from pombo.store.migrate import get_fact, set_fact
 from pombo.store.polling import poll
@@ -20,6 +21,8 @@ class KeyAndSchemaCache:
     def __init__(self, store: Store) -> None:
         self.scopes: dict[bytes, tuple[Scope, Who]] = {}  # By the key's digest.
         self.schemas: dict[str, Schema] = {}  # By event type.
+        self.hold = NEVER_HELD
+        self.hold_lifted = asyncio.Event()
         self._store = store
         self._revision: str | None = None
         self._refreshing = asyncio.Lock()  # Or a slow, older reading could replace a newer.
@@ -27,7 +30,7 @@ class KeyAndSchemaCache:
 
     @asynccontextmanager
     async def changing(self) -> AsyncIterator[Transaction]:
-        """Change keys or schemas, one node at a time. This node's copy is then refreshed."""
+        """Change what is copied, one node at a time. This node's copy is then refreshed."""
         async with self._store.write() as tx:
             await set_fact(tx, "mirror", secrets.token_hex(8))
             yield tx
@@ -39,11 +42,17 @@ class KeyAndSchemaCache:
                 revision = await get_fact(tx, "mirror")
                 if revision == self._revision:
                     return
+                self._note_hold(await holds.get_service_hold(tx))
                 self.scopes = await keys.scopes(tx)
                 texts = await catalogue.enforced_schemas(tx)
             known = {schema.text: schema for schema in self.schemas.values()}
             self.schemas = {name: known.get(text) or Schema(text) for name, text in texts.items()}
             self._revision = revision
+
+    def _note_hold(self, hold: ServiceHold) -> None:
+        if self.hold.held_at is not None and hold.held_at is None:
+            self.hold_lifted.set()
+        self.hold = hold
 
     async def follow(self) -> None:
         """Pick up other nodes' changes."""

@@ -15,7 +15,7 @@ from pombo.rules import overdue
 from pombo.rules.dispatch import LEASE_MARGIN
 from pombo.rules.locked_account import Changes, LockedAccount
 from pombo.rules.rebuilding import Queue
-from pombo.store import Store, Transaction, accounts, queues
+from pombo.store import Store, Transaction, accounts, holds, queues
 from pombo.store.admin import recounting
 from pombo.store.endpoints import EndpointCache
 from pombo.store.vault import Vault
@@ -81,8 +81,9 @@ async def _check_account(
     except Unservable as error:
         yield error.why
         return
+    hold = await holds.get_service_hold(tx)
     locked = LockedAccount(
-        account, own, policy, settings.retention.bodies_us, Changes(tx.now), Random()
+        account, own, policy, settings.retention.bodies_us, Changes(tx.now), Random(), hold
     )
     if (backlog := await recounting.stored_backlog(tx, account.key)) != locked.ledger.backlog:
         yield f"its backlog is {backlog}, but its endpoints' add up to {locked.ledger.backlog}"

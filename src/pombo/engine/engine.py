@@ -17,7 +17,7 @@ from pombo.domain.records import Account
 from pombo.domain.refusal import not_found
 from pombo.domain.times import SECOND
 from pombo.domain.unservable import Unservable
-from pombo.engine import retention, startup
+from pombo.engine import holding, retention, startup
 from pombo.engine.turn.in_flight import AttemptsInFlight, attempts_that_fit
 from pombo.engine.turn.inbox import Inbox, unavailable
 from pombo.engine.turn.loop import Loop
@@ -80,6 +80,8 @@ class Engine:
             stack.push_async_callback(engine._stop)
             engine._turns = engine.own(engine.loop.run())
             engine.own(engine.context.cache.follow())
+            if store.shared:
+                engine.own(holding.follow_releases(store, engine.context.cache))
             if settings.role != "api":
                 engine.own(retention.run(engine))
             yield engine

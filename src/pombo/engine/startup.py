@@ -7,13 +7,13 @@ from pathlib import Path
 import msgspec
 
 from pombo.config import Settings
+from pombo.engine import holding
 from pombo.engine.cache import KeyAndSchemaCache
+from pombo.engine.waking import wake_all
 from pombo.store import Clock, Store, StoreError, Transaction, Unavailable, accounts, schemes
 from pombo.store.migrate import apply_migrations, get_fact, pin, set_fact
 from pombo.store.sqlite.driver import SqliteStore
 from pombo.store.vault import KEY_CHECK, Vault
-
-_WAKING_BATCH = 500
 
 
 async def open_store(settings: Settings, clock: Clock | None = None) -> Store:
@@ -28,6 +28,8 @@ async def prepare(store: Store, settings: Settings, vault: Vault, cache: KeyAndS
     try:
         await upgrade(store, settings, vault)
         await _apply_policies(store, settings)
+        if settings.hold:
+            await holding.place(cache, "Started with --hold.")
         await cache.refresh()
     except Unavailable as error:
         raise StoreError(f"{store.name} is unavailable: {error}") from None
@@ -65,7 +67,7 @@ async def _apply_policies(store: Store, settings: Settings) -> None:
     async with store.read() as tx:
         if await get_fact(tx, "policies") == policies:
             return
-    await _wake_all(store)  # A new limit may let waiting deliveries go at once.
+    await wake_all(store)  # A new limit may let waiting deliveries go at once.
     async with store.write() as tx:
         await set_fact(tx, "policies", policies)
 
@@ -76,23 +78,8 @@ async def hand_over(store: Store, settings: Settings) -> None:
         async with store.read() as tx:
             outdated = await get_fact(tx, "policies") != _digest_of_policies(settings)
         if outdated:
-            await _wake_all(store)
+            await wake_all(store)
 
 
 def _digest_of_policies(settings: Settings) -> str:
     return sha256(msgspec.json.encode(settings.all_policies, order="sorted")).hexdigest()
-
-
-async def _wake_all(store: Store) -> None:
-    """Other nodes are running, so each transaction is short and never waits holding a lock."""
-    after = 0
-    while True:
-        async with store.write() as tx:
-            sleeping = await accounts.sleeping(tx, after, _WAKING_BATCH)
-            if not sleeping:
-                return
-            woken = await accounts.wake(tx, sleeping, wait=False)
-        for key in set(sleeping) - woken:
-            async with store.write() as tx:
-                await accounts.wake(tx, [key], wait=True)
-        after = sleeping[-1]

@@ -83,7 +83,13 @@ class UnitOfWork:
                 errors.append(error)
             else:
                 self.locked_accounts[account.id] = LockedAccount(
-                    account, own, policy, settings.retention.bodies_us, self.changes, context.random
+                    account,
+                    own,
+                    policy,
+                    settings.retention.bodies_us,
+                    self.changes,
+                    context.random,
+                    context.cache.hold,
                 )
         if errors:
             raise errors[0]

@@ -8,5 +8,6 @@ from pombo.models.common import *
 from pombo.models.deliveries import *
 from pombo.models.endpoints import *
 from pombo.models.events import *
+from pombo.models.holds import *
 from pombo.models.kinds import *
 from pombo.models.service import *

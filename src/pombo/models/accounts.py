@@ -45,6 +45,7 @@ class Account(Struct):
     metadata: Metadata = {}
     rate_per_second: int | None = None
     svix_headers: bool = False
+    held: bool = False
 
 
 class PortalLink(Struct):

@@ -23,6 +23,7 @@ def account(record: Account, now: int) -> models.Account:
         metadata=metadata.from_column(record.metadata),
         rate_per_second=record.rate_per_second,
         svix_headers=bool(record.svix_headers),  # SQLite gives a number.
+        held=record.held_at is not None,
     )
 
 

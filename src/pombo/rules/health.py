@@ -34,17 +34,19 @@ def note_failure(
     catch_up.note_failure(locked, lane, lease.extra, outcome, retry_after)
     if (broken := lane.failures >= _BROKEN_AFTER) != endpoint.broken:
         endpoint = locked.put_endpoint(endpoint, broken=broken)
-    if endpoint.state == "active" and not lease.test:
-        failing_for, limit = _count_failing_day(lane, locked.now), locked.policy.disable_after
+    if endpoint.state == "active" and not (lease.test or locked.held):
+        failing_for, limit = _count_failing_day(locked, lane), locked.policy.disable_after
         if limit is not None and failing_for >= limit:
             endpoint = states.enter(locked, endpoint, "disabled", "failing")
     return endpoint
 
 
-def _count_failing_day(lane: Lane, now: int) -> int:
+def _count_failing_day(locked: LockedAccount, lane: Lane) -> int:
     """For how long the endpoint has failed daily. A day without a failure starts the count anew."""
+    now = locked.now
     since, last_day = lane.failing_days or (now, 0)
-    if (now - since) // DAY > last_day + 1:
+    # A hold also restarts the count, because the endpoint had no chance to succeed during it.
+    if (now - since) // DAY > last_day + 1 or since < locked.resumes_at:
         since = now
     lane.failing_days = since, (now - since) // DAY
     return now - since

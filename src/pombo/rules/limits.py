@@ -2,6 +2,7 @@
 
 from pombo.domain.records import Endpoint, Lane, Ledger
 from pombo.domain.times import DAY, MILLISECOND, SECOND, next_midnight
+from pombo.rules import holding
 from pombo.rules.locked_account import LockedAccount
 
 # A turn always comes a little after the moment it was wanted. An endpoint with a rate may make up
@@ -31,7 +32,7 @@ def quota_left(locked: LockedAccount, endpoint: Endpoint) -> int:
 
 
 def free_slots(locked: LockedAccount, endpoint: Endpoint, lane: Lane) -> int:
-    own = 1 if endpoint.ordered else locked.policy.endpoint_concurrency
+    own = min(1, locked.endpoint_slots) if endpoint.ordered else locked.endpoint_slots
     return min(own - len(lane.leases), locked.policy.account_concurrency - locked.in_flight)
 
 
@@ -40,13 +41,15 @@ def opens_at(locked: LockedAccount, endpoint: Endpoint, lane: Lane) -> int | Non
 
     None if something other than time is in the way, such as a pause or a lack of free slots.
     """
-    if endpoint.state != "active" or free_slots(locked, endpoint, lane) <= 0:
+    if endpoint.state != "active" or lane.matched_until is not None:
         return None
-    if lane.matched_until is not None:
+    # An attempt in flight frees a slot when it ends. Under a hold there may be no such attempt.
+    if free_slots(locked, endpoint, lane) <= 0 and locked.in_flight:
         return None
     if quota_left(locked, endpoint) <= 0:
         return next_midnight(locked.now)
-    return max(lane.held_until, lane.paced_until)
+    resumes_at = locked.now + holding.RECHECK if locked.held else locked.resumes_at
+    return max(lane.held_until, lane.paced_until, resumes_at)
 
 
 def pace(locked: LockedAccount, endpoint: Endpoint, lane: Lane) -> None:

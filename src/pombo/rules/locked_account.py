@@ -29,6 +29,7 @@ from pombo.domain.records import (
 from pombo.domain.refusal import Refusal, not_found
 from pombo.domain.times import MINUTE, NEVER, SECOND
 from pombo.models import DeliveryState, Reason
+from pombo.rules import holding
 
 _CANCELLING = {"endpoint_removed", "endpoint_changed", "event_deleted"}
 
@@ -82,6 +83,7 @@ class LockedAccount:
         body_life: int,
         changes: Changes,
         random: Random,
+        service_hold: holding.ServiceHold = holding.NEVER_HELD,
     ) -> None:
         self.account = account
         self.ledger = account.ledger
@@ -93,6 +95,10 @@ class LockedAccount:
         self.changes = changes
         self.random = random
         self.now = changes.now
+        self.held = holding.is_held(account, service_hold)
+        self.resumes_at = holding.resumes_at(account, service_hold)
+        slots = holding.slots_after(self.now - self.resumes_at, policy.endpoint_concurrency)
+        self.endpoint_slots = 0 if self.held else slots
         # Deliveries that became pending in this transaction, which no query can see yet.
         self.fresh: dict[str, list[Delivery]] = {}
         self.not_before = 0  # Set when this node lacks the capacity for the next attempt.

@@ -8,6 +8,7 @@ from pombo.domain import envelopes
 from pombo.domain.ids import new_event_id
 from pombo.domain.matching import Values
 from pombo.domain.records import TAG_SEPARATOR, TEST_GENERATION, Delivery, Endpoint, Event
+from pombo.domain.refusal import Refusal
 from pombo.domain.times import SECOND
 from pombo.models import Trigger
 from pombo.rules import limits, notices, routing, states, type_index
@@ -73,6 +74,8 @@ def queue_test(
     """Queue a `webhook.test`, or an example (its type and data) for an active endpoint."""
     if example:
         states.require_active(endpoint)
+    if locked.held:
+        raise Refusal("held", "Sending is on hold, and that includes tests.")
     locked.spend("tests", TESTS_PER_MINUTE)
     event_type, data = example or (TEST_TYPE, b'{"id":"%032x"}' % locked.random.getrandbits(128))
     event_id = new_event_id(locked.now, locked.random)

@@ -17,6 +17,7 @@ from typing import Any
 
 import structlog
 import uvloop
+from msgspec.structs import replace
 
 from pombo.config import Settings
 from pombo.server.front import Links
@@ -40,8 +41,13 @@ async def running_workers(
 ) -> AsyncIterator[Links]:
     """Enters once every worker serves, or raises the StoreError of one that could not."""
     rows: list[Any] = [multiprocessing.RawArray("d", ROW_LENGTH) for _ in range(settings.workers)]
+
+    def node(settings: Settings, number: int) -> Node:
+        return partial(running_node, settings, listener, counter_rows=rows, number=number)
+
+    # A worker that replaces another must not place a hold that has since been lifted.
     workers = [
-        _Worker(partial(running_node, settings, listener, counter_rows=rows, number=number))
+        _Worker(node(settings, number), replacement=node(replace(settings, hold=False), number))
         for number in range(settings.workers)
     ]
     restarters: list[asyncio.Task[None]] = []
@@ -66,8 +72,9 @@ async def running_workers(
 
 
 class _Worker:
-    def __init__(self, node: Node) -> None:
+    def __init__(self, node: Node, replacement: Node) -> None:
         self._node = node
+        self._replacement = replacement
         self._process: BaseProcess | None = None
 
     def spawn(self) -> None:
@@ -77,7 +84,7 @@ class _Worker:
                 target=_main, args=(self._node, theirs)
             )
             process.start()
-        self._process = process
+        self._process, self._node = process, self._replacement
 
     async def ready(self) -> Links:
         with self._report:

@@ -7,6 +7,7 @@ from msgspec import Struct
 
 from pombo.domain.records import Account, Ledger
 from pombo.domain.unservable import Unservable
+from pombo.store import holds
 from pombo.store.columns import columns
 from pombo.store.driver import Row, Transaction
 
@@ -160,7 +161,7 @@ async def save_settings(tx: Transaction, account: Account) -> None:
 async def mark_deleted(tx: Transaction, key: int) -> None:
     await tx.fetch(
         """UPDATE accounts SET id = NULL, name = NULL, wake_at = NULL, due_at = NULL, backlog = 0,
-        metadata = NULL, ledger = '{}' WHERE key = $1""",
+        metadata = NULL, held_at = NULL, hold_reason = NULL, ledger = '{}' WHERE key = $1""",
         key,
     )
 
@@ -174,6 +175,9 @@ async def policies_in_use(tx: Transaction) -> dict[str, str]:
 async def backlog(tx: Transaction) -> tuple[int, int | None]:
     """All accounts' backlog, and when the oldest delivery that could be sent fell due."""
     [(total, due_at)] = await tx.fetch(
-        "SELECT sum(backlog), min(due_at) FROM accounts WHERE wake_at IS NOT NULL"
+        """SELECT sum(backlog), min(CASE WHEN held_at IS NULL THEN due_at END) FROM accounts
+        WHERE wake_at IS NOT NULL"""
     )
-    return int(total or 0), due_at if due_at is not None and due_at <= tx.now else None
+    is_due = due_at is not None and due_at <= tx.now
+    is_late = is_due and (await holds.get_service_hold(tx)).held_at is None
+    return int(total or 0), due_at if is_late else None

@@ -1,6 +1,7 @@
 """A node's counts and the database's gauges, as Prometheus reads them."""
 
 import asyncio
+import math
 from collections.abc import Iterator, Mapping
 from itertools import accumulate
 from typing import NamedTuple
@@ -9,7 +10,7 @@ from prometheus_client import Metric, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily
 
 from pombo.domain.times import SECOND
-from pombo.store import Store, Unavailable, accounts, outbox
+from pombo.store import Store, Transaction, Unavailable, accounts, holds, outbox
 from pombo.telemetry import counters
 from pombo.telemetry.counters import Counters
 
@@ -24,11 +25,13 @@ class _Scrape(NamedTuple):
         return self.metrics
 
 
-async def scrape(store: Store, counted: Counters, set_aside: Mapping[str, str]) -> bytes:
+async def scrape(
+    store: Store, counted: Counters, set_aside: Mapping[str, str], body_life: int
+) -> bytes:
     """The text of /metrics. If the database is down, the node's own counts are still served."""
     try:
         async with asyncio.timeout(_DATABASE_S):
-            gauges = await _gauges(store)
+            gauges = await _gauges(store, body_life)
     except (Unavailable, TimeoutError):
         gauges = []
     up = GaugeMetricFamily("pombo_database_up", "Whether the database answered.", bool(gauges))
@@ -48,10 +51,11 @@ def _set_aside(causes: Mapping[str, str]) -> Iterator[Metric]:
     yield named
 
 
-async def _gauges(store: Store) -> list[Metric]:
+async def _gauges(store: Store, body_life: int) -> list[Metric]:
     async with store.read() as tx:
         backlog, due_at = await accounts.backlog(tx)
         waiting, rejected = await outbox.sizes(tx)
+        of_holds = await _hold_gauges(tx, body_life)
     late_s = 0 if due_at is None else (tx.now - due_at) / SECOND
     return [
         GaugeMetricFamily("pombo_backlog", "Deliveries that are pending or sending.", backlog),
@@ -60,6 +64,25 @@ async def _gauges(store: Store) -> list[Metric]:
         ),
         GaugeMetricFamily("pombo_outbox_waiting", "Outbox rows not yet published.", waiting),
         GaugeMetricFamily("pombo_outbox_rejects", "Outbox rows that were set aside.", rejected),
+        *of_holds,
+    ]
+
+
+async def _hold_gauges(tx: Transaction, body_life: int) -> list[Metric]:
+    held = (await holds.get_service_hold(tx)).held_at is not None
+    held_accounts = await holds.count_held_accounts(tx)
+    expiry = None
+    if held:
+        expiry = await holds.first_expiry(tx, body_life, None)
+    elif held_accounts:
+        expiry = await holds.first_expiry_of_held_accounts(tx, body_life)
+    left_s = math.inf if expiry is None else max(0, expiry - tx.now) / SECOND
+    return [
+        GaugeMetricFamily("pombo_held", "Whether the whole service is on hold.", held),
+        GaugeMetricFamily("pombo_accounts_held", "Accounts with their own hold.", held_accounts),
+        GaugeMetricFamily(
+            "pombo_held_expiry_seconds", "How long until the first held delivery expires.", left_s
+        ),
     ]
 
 

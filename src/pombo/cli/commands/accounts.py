@@ -83,6 +83,7 @@ def portal() -> None:
 @click.argument("account")
 @click.option("--locale", type=choice(Locale), help="The portal's language: en or pt-BR.")
 @click.option("--environment", help="Show this environment alone.")
+@click.option("--actor", help="Who will use the link, for the audit log.")
 @click.option("--read-only", is_flag=True, help="Allow no changes.")
 @click.option(
     "--expires-in",

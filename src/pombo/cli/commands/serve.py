@@ -30,6 +30,7 @@ from pombo.config import ConfigError, Settings, load_settings
     metavar="DURATION",
     help="How long to go on serving after SIGTERM.  [default: 5s on PostgreSQL]",
 )
+@click.option("--hold", is_flag=True, default=None, help="Send nothing until `pombo hold lift`.")
 def serve(config: str | None, **flags: Any) -> None:
     """Run the service until SIGTERM or Ctrl-C.
 
@@ -62,6 +63,8 @@ def _greet(settings: Settings, url: str, links: dict[str, str]) -> None:
     }
     if settings.role != "all" or settings.workers > 1:
         facts["Processes"] = f"{settings.workers}, in the role {settings.role}"
+    if settings.hold:
+        facts["Sending"] = "on hold, until `pombo hold lift`"
     if settings.dev:
         facts["Mode"] = "development: HTTP and loopback endpoints are allowed"
     print_banner(f"Pombo is listening on {url}", facts, _next_steps(settings), stderr=True)
