@@ -14,6 +14,7 @@ FAULTS = {
     "rolling-restart": processes.rolling_restart,
     "restart-behind-nginx": deploys.restart_behind_nginx,
     "key-change": deploys.key_change,
+    "node-left-behind": deploys.node_left_behind,
     "freeze-between": partial(processes.freeze, mid_statement=False),
     "freeze-within": partial(processes.freeze, mid_statement=True),
     "database-crash": database.crash,
@@ -26,6 +27,7 @@ FAULTS = {
     "overload-postgres": partial(machine.overload, on=partial(on_postgres, nodes=1)),
     "outbox-flood": outbox.flood,
     "large-account": accounts.large,
+    "costly-schema": accounts.costly_schema,
     "damaged-sqlite": partial(accounts.damaged, on=on_sqlite),
     "damaged-postgres": partial(accounts.damaged, on=on_postgres),
 }

@@ -1,6 +1,7 @@
 """One account that is very large, or damaged. The others must not notice."""
 
 import asyncio
+import json
 
 from faults import workload
 from faults.scenarios.processes import forbid_duplicates
@@ -55,6 +56,39 @@ def _publish(http, accounts):
     batch = {"events": [{"account": each, "type": "a", "data": data} for each in accounts]}
     answer = http.post("/v1/events/batch", json=batch, timeout=_BATCH_S)
     return answer.raise_for_status().json()["results"]
+
+
+async def costly_schema(trial):
+    """Explaining why this data fails this schema would take time and memory without end."""
+    arguments = {"items": {"$ref": "#"}}
+    shapes = [{"properties": {"op": {"const": op}, "args": arguments}} for op in "abc"]
+    schema = {"oneOf": [*({"type": "object", **shape} for shape in shapes), {"type": "integer"}]}
+    data = "wrong"
+    for _ in range(10):
+        data = {"op": "a", "args": [data]}
+    rounds, wrongs = 3 if trial.short else 20, trial.ledger.wrongs
+    row = f"'{workload.ACCOUNTS[0]}', 'tree', '{json.dumps(data)}'"
+
+    async def all_set_aside():
+        return len(await trial.records.fetch("SELECT 1 FROM outbox_rejects")) == rounds
+
+    async with on_postgres(trial, nodes=1):
+        [node] = trial.nodes
+        http, resting_mib = node.service.http, node.peak_rss_mib
+        change, event = {"schema": schema, "enforce": True}, {"type": "tree", "data": data}
+        (await asyncio.to_thread(http.put, "/v1/event-types/tree", json=change)).raise_for_status()
+        async with trial.recovery():
+            for _ in range(rounds):
+                await trial.records.change(
+                    f"INSERT INTO outbox (account, type, data) VALUES ({row})"
+                )
+                path = f"/v1/accounts/{workload.ACCOUNTS[1]}/events"
+                answer = await asyncio.to_thread(http.post, path, json=event)
+                wrongs["data that fails its schema did not get 422"] += answer.status_code != 422
+            await trial.until("the rows to be set aside", all_set_aside)
+        wrongs["memory grew by over 80 MiB"] += node.peak_rss_mib > resting_mib + 80
+    forbid_duplicates(trial)
+    wrongs["other publishes got 503"] += trial.ledger.refusals
 
 
 async def _none(records, rows):
