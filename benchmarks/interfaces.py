@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from functools import partial
 from itertools import cycle, islice
 
 import asyncpg
@@ -9,7 +10,7 @@ import msgspec
 
 from benchmarks import measure
 from benchmarks.at_scale import opened
-from benchmarks.load import send_all
+from benchmarks.load import CONNECTIONS, send_all
 from benchmarks.systems import EVENT_TYPE
 from benchmarks.workloads import KIB, events, thousand, workload
 from pombo import AsyncPombo, Pombo
@@ -31,28 +32,43 @@ async def _arrivals_per_s(receiver, count, began):
 
 @workload("client", alone=True)
 async def client(system, receiver, seconds):
-    """The Python client: one call at a time, and 16 at a time with AsyncPombo"""
+    """The Python client: one call at a time, and 64 at a time with AsyncPombo"""
     accounts, data = await thousand(system, receiver), msgspec.json.decode(KIB)
+    requests = list(islice(events(system, accounts), len(accounts)))
+
+    async def one_by_one(queue, **options):
+        with Pombo(system.url, system.token, **options) as pombo:
+            for account in queue:
+                pombo.publish(account, EVENT_TYPE, data)
+
+    async def together(queue, **options):
+        async def publish():
+            for account in queue:
+                await pombo.publish(account, EVENT_TYPE, data)
+
+        async with AsyncPombo(system.url, system.token, **options) as pombo:
+            await asyncio.gather(*(publish() for _ in range(CONNECTIONS)))
+
+    await send_all(system.url, requests, CONNECTIONS)
+    await _arrivals_per_s(receiver, len(requests), time.time())
     yield
-    began = time.time()
-    with Pombo(system.url, system.token) as pombo:
-        for account in accounts * 2:
-            pombo.publish(account, EVENT_TYPE, data)
-    one_by_one = await _arrivals_per_s(receiver, 2 * len(accounts), began)
-
-    async def publish(queue):
-        for account in queue:
-            await pombo.publish(account, EVENT_TYPE, data)
-
-    began, queue = time.time(), iter(accounts * 3)
-    async with AsyncPombo(system.url, system.token) as pombo:
-        await asyncio.gather(*(publish(queue) for _ in range(16)))
-    together = await _arrivals_per_s(receiver, 3 * len(accounts), began)
-    yield {
-        "per_s": one_by_one["per_s"],
-        "async_per_s": together["per_s"],
-        "missing": one_by_one["missing"] + together["missing"],
-    }
+    httpx = {"follow_redirects": False}  # Any option of httpx makes the client use it.
+    figures = {"missing": 0}
+    for name, count, load in [
+        ("server_", 10_000, lambda _: send_all(system.url, requests * 10, CONNECTIONS)),
+        ("", 2000, one_by_one),
+        ("async_", 10_000, together),
+        ("httpx_", 1000, partial(one_by_one, **httpx)),
+        ("async_httpx_", 1000, partial(together, **httpx)),
+    ]:
+        began, cpu_s = time.time(), time.process_time()
+        await load(islice(cycle(accounts), count))
+        figures[f"{name}cpu_us"] = (time.process_time() - cpu_s) / count * 1e6
+        arrived = await _arrivals_per_s(receiver, count, began)
+        figures[f"{name}per_s"] = arrived["per_s"]
+        figures["missing"] += arrived["missing"]
+    del figures["server_cpu_us"]  # That is the load generator's.
+    yield figures
 
 
 @workload("cli", alone=True)

@@ -128,7 +128,7 @@ def test_with_no_server_it_backs_off_and_gives_up(waits):
 def test_fields_from_a_newer_server_are_ignored(client, relay, account):
     def add_fields(forward):
         status, headers, body = forward()
-        return status, headers, body.replace(b"{", b'{"new":[1],')
+        return status, headers, body.replace(b'{"', b'{"new":[1],"')
 
     relay.faults = [add_fields]
     assert client.get_account(account).usage.backlog == 0

@@ -1,37 +1,25 @@
 """The two clients. They differ only in how they wait; both inherit every call from `Calls`.
 
-httpx and asyncio are imported on first use. Together they take several times as long to load as
-the rest of the client, and many processes import a client that they never use.
+httpx and asyncio are imported only by a client that uses them. Together they take several times as
+long to load as the rest of the client.
 """
 
 import time
 from abc import abstractmethod
 from collections.abc import AsyncIterator, Iterator
-from typing import TYPE_CHECKING, Any, Self, TypeVar
+from typing import Any, Self, TypeVar
 
 from pombo.client.accounts import AccountCalls
 from pombo.client.endpoints import EndpointCalls
 from pombo.client.events import EventCalls
+from pombo.client.exchange import FAILURES, Exchange
 from pombo.client.methods import AsyncClient, BlockingClient
 from pombo.client.oversight import OversightCalls
 from pombo.client.request import Pages, Request
 from pombo.client.service import ServiceCalls
-
-if TYPE_CHECKING:
-    import ssl
+from pombo.client.wire.base import Access, AsyncWire, BlockingWire
 
 T = TypeVar("T")
-
-
-def _tls_context(trust_env: bool) -> "ssl.SSLContext":
-    import ssl
-
-    import httpx
-
-    context = httpx.create_ssl_context(trust_env=trust_env)
-    # From Python 3.13 the default refuses an authority made by a plain `openssl req -x509`.
-    context.verify_flags &= ~ssl.VERIFY_X509_STRICT
-    return context
 
 
 class Calls(AccountCalls, EndpointCalls, EventCalls, OversightCalls, ServiceCalls):
@@ -42,34 +30,37 @@ class Calls(AccountCalls, EndpointCalls, EventCalls, OversightCalls, ServiceCall
         if not url.lower().startswith(("http://", "https://")):
             raise ValueError("The server's URL must start with http:// or https://.")
         api_key = api_key.strip()
-        # The key is checked here because httpx's own error message would quote it.
+        # The key goes into a header, so it must hold no line break. No message may quote it.
         if not api_key or not api_key.isprintable():
             raise ValueError("The API key is empty, or has a control character in it.")
-        headers = {**options.pop("headers", {}), "Authorization": f"Bearer {api_key}".encode()}
         self._retries = retries
-        if options.get("verify", True) is True:
-            options["verify"] = _tls_context(options.get("trust_env", True))
-        self._open({"base_url": url, "headers": headers, "timeout": timeout_s} | options)
+        self._access = Access(url, api_key, timeout_s, options)
+        self._open()
 
     @abstractmethod
-    def _open(self, options: dict[str, Any]) -> None: ...
+    def _open(self) -> None: ...
 
 
 class Pombo(Calls, BlockingClient):
     """The blocking client. Keep one: it reuses its connections, and threads can share it."""
 
-    def _open(self, options: dict[str, Any]) -> None:
-        import httpx
+    _wire: BlockingWire
 
-        self._http = httpx.Client(**options)
+    def _open(self) -> None:
+        if self._access.needs_httpx:
+            from pombo.client.wire.through_httpx import Httpx
+
+            self._wire = Httpx(self._access)
+        else:
+            from pombo.client.wire.blocking import Sockets
+
+            self._wire = Sockets(self._access)
 
     def _send(self, request: Request[T]) -> T:
-        from pombo.client.exchange import FAILURES, Exchange
-
-        exchange = Exchange(request, self._http, self._retries)
+        exchange = Exchange(request, self._access, self._retries)
         while True:
             try:
-                return exchange.result(self._http.send(exchange.outgoing))
+                return exchange.result(self._wire.send(request))
             except FAILURES as failure:
                 time.sleep(exchange.wait_s(failure))
 
@@ -78,7 +69,7 @@ class Pombo(Calls, BlockingClient):
             yield from self._send(request)
 
     def close(self) -> None:
-        self._http.close()
+        self._wire.close()
 
     def __enter__(self) -> Self:
         return self
@@ -90,20 +81,25 @@ class Pombo(Calls, BlockingClient):
 class AsyncPombo(Calls, AsyncClient):
     """The asyncio client: `await` its calls, and read its lists with `async for`."""
 
-    def _open(self, options: dict[str, Any]) -> None:
-        import httpx
+    _wire: AsyncWire
 
-        self._http = httpx.AsyncClient(**options)
+    def _open(self) -> None:
+        if self._access.needs_httpx:
+            from pombo.client.wire.through_httpx import AsyncHttpx
+
+            self._wire = AsyncHttpx(self._access)
+        else:
+            from pombo.client.wire.awaited import Transports
+
+            self._wire = Transports(self._access)
 
     async def _send(self, request: Request[T]) -> T:
         import asyncio
 
-        from pombo.client.exchange import FAILURES, Exchange
-
-        exchange = Exchange(request, self._http, self._retries)
+        exchange = Exchange(request, self._access, self._retries)
         while True:
             try:
-                return exchange.result(await self._http.send(exchange.outgoing))
+                return exchange.result(await self._wire.send(request))
             except FAILURES as failure:
                 await asyncio.sleep(exchange.wait_s(failure))
 
@@ -113,7 +109,7 @@ class AsyncPombo(Calls, AsyncClient):
                 yield item
 
     async def close(self) -> None:
-        await self._http.aclose()
+        await self._wire.close()
 
     async def __aenter__(self) -> Self:
         return self
