@@ -1,11 +1,14 @@
 # From the repository's root: docker build -f deploy/Dockerfile -t pombo .
-FROM python:3.11-slim
+ARG BASE=python:3.11-slim
+FROM $BASE
+# Optional parts, with commas between them, such as otel,aws.
+ARG EXTRAS=""
 COPY pyproject.toml README.md /source/
 COPY src /source/src
-RUN pip install --no-cache-dir /source \
-    && useradd --uid 10001 pombo \
+RUN pip install --no-cache-dir "/source${EXTRAS:+[$EXTRAS]}" \
+    && useradd --system pombo \
     && install -d -o pombo -m 700 /data
-USER 10001
+USER pombo
 ENV POMBO_HOST=0.0.0.0 POMBO_DATA_DIR=/data
 VOLUME /data
 EXPOSE 8040
