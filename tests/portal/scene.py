@@ -56,7 +56,8 @@ async def stage(world, rounds=2):
     await totals.flush()
     async with world.engine.store.write() as tx:
         await tx.fetch(
-            "INSERT INTO outbox_rejects VALUES (99, 'gone', 'a.b', '{}', 'not_found', $1, $2)",
+            """INSERT INTO outbox_rejects (id, account, type, data, code, detail, rejected_at)
+            VALUES (99, 'gone', 'a.b', '{}', 'not_found', $1, $2)""",
             "No such account. Check its id.",
             tx.now,
         )

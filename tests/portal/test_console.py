@@ -8,6 +8,7 @@ from pombo.operations.paging import Paging
 from pombo.telemetry.chart_totals import ChartTotals
 from tests.portal.scene import stage
 from tests.portal.visitor import Visitor, operator
+from tests.support.outbox import REJECTS, insert, postgres_only
 
 
 async def test_totals_count_events_attempts_and_bulk_endings(world):
@@ -51,7 +52,7 @@ async def test_search_finds_ids_and_names_a_window_at_a_time(world, monkeypatch)
             paging.cursor = page.next_cursor
 
     assert await search("ótica") == ["c", "a"]
-    assert await search("sao") == ["sao", "sao-2"]
+    assert await search("sao") == ["sao", "sao-2", "a"]
     assert await search("") == list(names)[::-1]
     assert await search("%\0") == []
 
@@ -76,7 +77,21 @@ async def test_events_are_looked_up_and_outbox_rows_discarded(world):
     assert (await console.get("events", id="evt_" + "0" * 28)).status_code == 404
     assert "could not be published" in await console.text()
     assert "No such account" in await console.text("outbox")
-    assert "No rows have been set aside" in (await console.post("outbox", id="99")).text
+    assert "Discard this row?" in (await console.post("outbox", discard="99")).text
+    assert await world.count("outbox_rejects") == 1
+    assert "No rows have been set aside" in (await console.post("outbox", confirmed="99")).text
+
+
+@postgres_only
+async def test_an_outbox_row_is_retried_once_its_cause_is_mended(world, connect):
+    await insert(await connect(), account="late")
+    await world.settle()
+    console, [row] = await operator(world), await world.pages(REJECTS)
+    refused = await console.post("outbox", retry=row["id"])
+    assert refused.status_code == 404 and f'name="retry" value="{row["id"]}"' in refused.text
+    await world.account("late")
+    assert "The row was published" in (await console.post("outbox", retry=row["id"])).text
+    assert len(await world.pages("/v1/accounts/late/events")) == 1
 
 
 async def test_an_event_shows_why_its_latest_attempt_failed(world):

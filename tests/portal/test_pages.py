@@ -142,7 +142,7 @@ async def test_a_disabled_endpoint_is_tested_activated_and_recovered(world, endp
     visitor = await customer(world)
     assert "Disabled since" in await visitor.text(page)
     activated = await visitor.post(f"{page}/test-and-activate")
-    offer = re.search(r'/(recover\?[^"]*)">Recover missed events', activated.text)[1]
+    offer = re.search(r'/(recover)">Recover missed events', activated.text)[1]
     since = re.search(r'name="since" value="(.*?)"', await visitor.text(f"{page}/{offer}"))[1]
     counted = await visitor.post(f"{page}/recover", since=since, count="1")
     assert "3 events are left" in counted.text

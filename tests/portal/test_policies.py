@@ -48,8 +48,8 @@ async def test_an_endpoint_that_failed_for_days_says_so_and_recovers_them_all(wo
     page = await visitor.text(path)
     assert "Every attempt failed for so long" in page and "refused a delivery" not in page
     world.sender.always(200)
-    since = (await visitor.post(f"{path}/test-and-activate")).url.params["missed_since"]
-    assert "6 events were queued" in (await visitor.post(f"{path}/recover", since=since)).text
+    await visitor.post(f"{path}/test-and-activate")
+    assert "6 events were queued" in (await visitor.post(f"{path}/recover")).text
 
 
 @pytest.mark.parametrize(

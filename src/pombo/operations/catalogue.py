@@ -7,6 +7,7 @@ from pombo import models
 from pombo.domain import envelopes
 from pombo.domain.ids import checked_id, is_id
 from pombo.domain.refusal import Refusal, invalid, not_found
+from pombo.domain.words import Words
 from pombo.engine import Engine
 from pombo.operations.paging import Paging
 from pombo.store import audit, catalogue
@@ -61,6 +62,23 @@ async def list_summaries(engine: Engine) -> list[Summary]:
     """All types by name, without their examples and schemas, which can be large."""
     async with engine.store.read() as tx:
         return [Summary(*row) for row in await catalogue.summaries(tx)]
+
+
+async def search_event_types(
+    engine: Engine, text: str, after: str | None, limit: int
+) -> models.Page[models.EventType]:
+    """The types whose name or description holds each word, by name. A cursor is a name."""
+
+    def order(name: str) -> tuple[str, str]:
+        return name.lower(), name
+
+    words, start = Words(text), order(after or "")
+    async with engine.store.read() as tx:
+        rows = await catalogue.summaries(tx)
+        found = (name for name, description, _ in rows if words.are_in(name, description))
+        names = sorted((name for name in found if order(name) > start), key=order)
+        entries = [await catalogue.get(tx, name) for name in names[:limit]]
+    return models.Page(list(filter(None, entries)), names[limit - 1] if names[limit:] else None)
 
 
 async def get_event_type(engine: Engine, name: str) -> models.EventType:

@@ -10,6 +10,7 @@ from pombo import models
 from pombo.domain.ids import checked_id, is_id
 from pombo.domain.refusal import not_found
 from pombo.domain.times import SECOND, to_datetime
+from pombo.domain.words import Words
 from pombo.engine import Engine
 from pombo.operations import views
 from pombo.operations.paging import Paging
@@ -59,15 +60,15 @@ async def get_overview(engine: Engine, step: int, steps: int) -> Overview:
 
 
 async def search_accounts(engine: Engine, text: str, paging: Paging) -> models.Page[models.Account]:
-    """Accounts whose id or name holds the text. One with that very id comes first."""
-    folded = text.casefold()
+    """Accounts whose id or name holds each word of the text. An exact id comes first."""
+    words = Words(text)
     async with engine.store.read() as tx:
         exact = await accounts.get(tx, text) if is_id("account", text) else None
         keys = [exact.key] if exact and not paging.cursor else []
         rows = await overview.account_names(tx, paging.before(), _SEARCHED)
         cursor = f"{rows[-1][0]:x}" if len(rows) == _SEARCHED else None
         for key, account_id, name in rows:
-            if account_id != text and folded in f"{account_id}\n{name or ''}".casefold():
+            if account_id != text and words.are_in(account_id, name):
                 if len(keys) == paging.limit:
                     cursor = f"{key + 1:x}"
                     break

@@ -1,6 +1,7 @@
 """What the portal shows of an account's endpoints, beyond what the API does."""
 
 from datetime import datetime
+from hashlib import sha256
 
 from msgspec import Struct
 
@@ -8,10 +9,11 @@ from pombo import models
 from pombo.domain.ids import checked_id
 from pombo.domain.records import Hour, LogEntry
 from pombo.domain.refusal import not_found
-from pombo.domain.times import HOUR, to_datetime
+from pombo.domain.times import HOUR, MILLISECOND, from_datetime, to_datetime
 from pombo.engine import Engine
 from pombo.operations import history, views
-from pombo.store import endpoints
+from pombo.operations.endpoints import read_endpoint
+from pombo.store import deliveries, endpoints
 
 _HOURS = 24
 _LOG_ENTRIES = 10
@@ -67,6 +69,40 @@ async def list_changes(engine: Engine, account_id: str, endpoint_id: str) -> lis
         return await endpoints.log(tx, endpoint_id, since, _LOG_ENTRIES)
 
 
+class SecretStatus(Struct):
+    version: str  # It changes when the secret does, so that a page can hide one that is outdated.
+    old_ones_end: list[datetime]  # When each earlier secret stops signing.
+
+
+async def secret_status(engine: Engine, account_id: str, endpoint_id: str) -> SecretStatus:
+    async with engine.reading(account_id) as (tx, account):
+        credentials = (await read_endpoint(engine, tx, account, endpoint_id)).credentials
+    ends = sorted(until for _, until in credentials.earlier_secrets if until > tx.now)
+    version = sha256(f"{credentials.secret} {ends}".encode()).hexdigest()[:8]
+    return SecretStatus(version, list(map(to_datetime, ends)))
+
+
+async def find_stopping_attempt(
+    engine: Engine, endpoint: models.Endpoint
+) -> tuple[str, models.Attempt] | None:
+    """The attempt that paused or disabled the endpoint, with the id of its delivery.
+
+    The two were recorded in one transaction, so it is the account's last before `state_since`.
+    """
+    if endpoint.state_reason in (None, "manual"):
+        return None
+    stopped_at, retention = from_datetime(endpoint.state_since), engine.settings.retention
+    async with engine.reading(endpoint.account) as (tx, account):
+        since, before = stopped_at - MILLISECOND, (stopped_at, 0)
+        rows = await deliveries.recent_attempts(tx, account.key, since, before, 1)
+    for attempt, delivery, has_body in rows:
+        is_kept = delivery.published_at >= retention.history_since(tx.now)
+        if is_kept and delivery.endpoint_id == endpoint.id:
+            body_kept = has_body and delivery.published_at >= retention.bodies_since(tx.now)
+            return delivery.id, views.attempt(attempt, body_kept)
+    return None
+
+
 async def locate(
     engine: Engine, account_id: str, environment: str | None, kind: str, its_id: str
 ) -> tuple[str, str]:
@@ -86,7 +122,7 @@ async def locate(
     return found
 
 
-async def now(engine: Engine) -> datetime:
-    """The time by the database's clock, which all nodes share."""
+async def history_begins(engine: Engine) -> datetime:
+    """The time of the oldest history that is still kept."""
     async with engine.store.read() as tx:
-        return to_datetime(tx.now)
+        return to_datetime(engine.settings.retention.history_since(tx.now))

@@ -3,11 +3,12 @@
 import asyncio
 from collections.abc import AsyncIterator
 from datetime import datetime
+from typing import NamedTuple
 
 from pombo import models
 from pombo.domain.records import Account, Delivery, Endpoint
 from pombo.domain.refusal import Refusal
-from pombo.domain.times import to_datetime
+from pombo.domain.times import from_datetime, to_datetime
 from pombo.engine import Engine
 from pombo.engine.rematching import still_matches
 from pombo.engine.unit_of_work import policy_of
@@ -19,6 +20,8 @@ from pombo.rules.locked_account import apply_cuts
 from pombo.store import Transaction, audit, deliveries
 
 _SCAN = 500
+_MAX_EXPIRED = 5000  # Expired events are counted in one statement, which has to be quick.
+_NOT_DELIVERED: tuple[models.DeliveryState, ...] = ("failed", "cancelled")
 
 
 async def resend(engine: Engine, account_id: str, delivery_id: str) -> models.Delivery:
@@ -81,6 +84,39 @@ async def recover(
         await audit.record(tx, "endpoint.recovered", locked.account, current, queued=len(missed))
     remaining = min(count - len(chosen), models.MAX_REMAINING)
     return models.Recovered(len(missed), remaining, _first_time(oldest[capacity:]))
+
+
+class Count(NamedTuple):
+    events: int
+    is_exact: bool
+
+
+async def count_out_of_reach(
+    engine: Engine, account_id: str, endpoint_id: str, since: datetime
+) -> tuple[Count, Count]:
+    """Count the missed events that a customer's recover passes over.
+
+    The first count is of those that need `include_changed`, which only the platform can give.
+    The second is of those whose body is no longer kept.
+    """
+    async with engine.reading(account_id) as (tx, account):
+        endpoint = await read_endpoint(engine, tx, account, endpoint_id)
+        retention = engine.settings.retention
+        start = max(from_datetime(since), retention.history_since(tx.now))
+        spans = [(state, start, retention.bodies_since(tx.now)) for state in _NOT_DELIVERED]
+        counts = [
+            await deliveries.count_never_delivered(tx, endpoint_id, span, _MAX_EXPIRED)
+            for span in spans
+        ]
+    expired = Count(sum(count for count, _ in counts), all(whole for _, whole in counts))
+    changed = 0
+    if policy_of(engine.settings, account).on_edit == "cancel":
+        earlier = models.Recovery(since, to_datetime(endpoint.changed_at), include_changed=True)
+        async for found in _missed(engine, account, endpoint, earlier):
+            changed += sum(each.created_at < endpoint.changed_at for each in found)
+            if changed >= models.MAX_REMAINING:
+                return Count(changed, False), expired
+    return Count(changed, True), expired
 
 
 def _first_time(missed: list[Delivery]) -> datetime | None:

@@ -5,6 +5,7 @@ import secrets
 from typing import Literal
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from pombo import models
 from pombo.domain.refusal import Refusal, invalid
@@ -29,14 +30,18 @@ class Session(Struct, frozen=True):
 
 
 async def create_portal_link(
-    engine: Engine, account_id: str, new: models.NewPortalLink
+    engine: Engine, account_id: str, new: models.NewPortalLink, console_token: str | None = None
 ) -> models.PortalLink:
+    """With the token of a console session, the link and its session end when that one does."""
     life = _link_life(new.expires_in)
     environment = new.environment and choose_environment(engine.settings, new.environment)
     from_console = audit.acting().via == "console"
     async with engine.store.write() as tx:
         account = await lock_account(tx, account_id)
         grant = Grant(account.key, environment, new.read_only, new.locale, new.actor, from_console)
+        if console_token:
+            opener = _digest(engine, "console", "session", console_token)
+            grant = replace(grant, opened_by=_tie_to_admin_key(engine, opener))
         details = {"actor": new.actor, "read_only": new.read_only}
         await audit.record(tx, "portal_link.created", account, None, environment, **details)
         token = await _issue(engine, tx, "portal", "link", grant, life)
@@ -134,6 +139,11 @@ async def _read(engine: Engine, tx: Transaction, realm: Realm, kind: _Kind, toke
     grant = await sessions.get(tx, _digest(engine, realm, kind, token))
     if grant is None:
         raise _ended()
+    if grant.opened_by:
+        opener = grant.opened_by.partition(" ")[0]
+        same_key = grant.opened_by == _tie_to_admin_key(engine, opener)
+        if not (same_key and await sessions.get(tx, opener)):
+            raise _ended()
     if grant.account is None:
         return Session(grant, None)
     account = (await accounts.with_keys(tx, [grant.account])).get(grant.account)
@@ -146,6 +156,11 @@ def _digest(engine: Engine, realm: Realm, kind: _Kind, token: str) -> str:
     """The console's digests are keyed by the admin key, so changing that key ends them all."""
     key = _admin_key(engine) if realm == "console" else b""
     return hmac.new(key, f"{realm} {kind} {token}".encode(), "sha256").hexdigest()
+
+
+def _tie_to_admin_key(engine: Engine, digest: str) -> str:
+    """A console session's row outlives a change of the admin key, but this value does not."""
+    return f"{digest} {_digest(engine, 'console', 'session', digest)}"
 
 
 def _admin_key(engine: Engine) -> bytes:

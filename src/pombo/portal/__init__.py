@@ -3,7 +3,8 @@
 from starlette.routing import BaseRoute
 
 from pombo.engine import Engine
-from pombo.portal import assets, entry, gate
+from pombo.portal import assets, entry, gate, unknown
+from pombo.portal.console import accounts, outbox
 from pombo.portal.console import pages as console
 from pombo.portal.customer import actions, deliveries, editing, endpoints, reference
 
@@ -17,8 +18,11 @@ PAGES = [
     *deliveries.pages,
     *reference.pages,
     *console.pages,
+    *accounts.pages,
+    *outbox.pages,
 ]
 
 
 def create_routes(engine: Engine) -> list[BaseRoute]:
-    return [*assets.routes(engine.settings.portal), *(gate.route(engine, page) for page in PAGES)]
+    routes = [gate.route(engine, page) for page in (*PAGES, *unknown.pages)]
+    return [*assets.routes(engine.settings.portal), *routes]

@@ -6,6 +6,7 @@ in the path must be one that the session may see.
 
 import asyncio
 import hmac
+from urllib.parse import quote
 
 from starlette.datastructures import QueryParams
 from starlette.requests import ClientDisconnect, Request
@@ -100,9 +101,17 @@ async def _read_form(request: Request, max_bytes: int) -> QueryParams:
     return QueryParams(bytes(body))
 
 
+def _path_in_console(visit: Visit) -> str | None:
+    """Where to return to after signing in, unless that is the overview."""
+    path = quote(visit.request.scope["path"].removeprefix("/console"))
+    return f"{path}?{visit.query}" if visit.query else None if path == "/" else path
+
+
 def _refuse(visit: Visit, refusal: Refusal) -> Response:
     if refusal.code == "unauthorized" and visit.realm == "console":
-        return visit.redirect("/sign-in", ended=1 if "token" in visit.path else None)
+        if "token" in visit.path:
+            return visit.redirect("/sign-in", ended=1)
+        return visit.redirect("/sign-in", next=None if visit.posted else _path_in_console(visit))
     response = visit.render("refused", refusal.status, refusal=refusal)
     if refusal.retry_after_s:
         response.headers["retry-after"] = str(refusal.retry_after_s)

@@ -95,7 +95,9 @@ def _duration(locale: Locale, length: str | int) -> str:
 
 def _time(locale: Locale, moment: datetime, style: str = "full") -> Markup:
     """A <time> element in UTC. The page's script rewrites it in the viewer's time zone."""
-    text = format_datetime(moment, "HH:mm" if style == "hour" else "d MMM, HH:mm:ss", locale=locale)
+    text = format_datetime(
+        moment, "HH:mm" if style == "hour" else "d MMM y, HH:mm:ss", locale=locale
+    )
     tag = Markup('<time datetime="{}" data-style="{}">{} UTC</time>')
     return tag.format(moment.isoformat(timespec="milliseconds"), style, text)
 

@@ -12,12 +12,15 @@ from starlette.responses import HTMLResponse, RedirectResponse, Response
 from pombo import models
 from pombo.domain.refusal import Refusal
 from pombo.engine import Engine
+from pombo.operations.paging import Paging
 from pombo.operations.sessions import Realm, Session
 from pombo.portal.languages import choose_locale
 from pombo.store.sessions import Grant
 
 SESSION_COOKIE = "pombo_session"
 LOCALE_COOKIE = "pombo_locale"
+_PAGE_ROWS = 25
+_NOTICES = ("done", "cancelled")  # The parts of a query that report what was just done.
 
 T = TypeVar("T")
 
@@ -62,6 +65,10 @@ class Visit:
         return (only,) if only else self.engine.settings.environments
 
     @property
+    def paging(self) -> Paging:
+        return Paging(_PAGE_ROWS, self.query.get("cursor"))
+
+    @property
     def locale(self) -> models.Locale:
         wishes = [self.query.get("lang"), self.request.cookies.get(LOCALE_COOKIE)]
         browser = self.request.headers.get("accept-language", "")
@@ -91,8 +98,10 @@ class Visit:
         return self.home + path + (f"?{urlencode(given)}" if given else "")
 
     def here(self, **changes: object) -> str:
-        """A link to this page with changes to its query, and without the `done` notice."""
-        query = {name: value for name, value in self.query.items() if name != "done"} | changes
+        """A link to this page with changes to its query, and without any notice."""
+        query = {
+            name: value for name, value in self.query.items() if name not in _NOTICES
+        } | changes
         return "?" + urlencode({name: value for name, value in query.items() if value})
 
     def render(self, template: str, status: int = 200, **context: Any) -> Response:

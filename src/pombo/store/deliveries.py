@@ -90,6 +90,22 @@ async def latest_by_first(
     return [Latest(*row) for row in await tx.fetch(sql, endpoint_id, *times, *published, limit)]
 
 
+async def count_never_delivered(
+    tx: Transaction, endpoint_id: str, span: Span, limit: int
+) -> tuple[int, bool]:
+    """Count the events whose first delivery is in the span, and that never reached the endpoint.
+
+    It reads `limit` rows at most, and also says whether that was all of them.
+    """
+    state, *times = span
+    sql = f"""SELECT count(*), count(delivered) FROM (
+        SELECT (SELECT 1 {_SIBLINGS} AND other.state = 'delivered' LIMIT 1) AS delivered
+        FROM deliveries d WHERE {_IN_SPAN[state]} AND trigger = 'event'
+        AND reason <> 'event_deleted' ORDER BY created_at LIMIT $4) AS firsts"""
+    [(read, delivered)] = await tx.fetch(sql, endpoint_id, *times, limit)
+    return read - delivered, read < limit
+
+
 async def still_open(tx: Transaction, wanted: Sequence[Delivery | Latest]) -> list[Delivery]:
     """Those of the deliveries that can be recovered, oldest event first.
 

@@ -16,6 +16,7 @@ class Grant(Struct, frozen=True):
     locale: Locale | None = None
     actor: str | None = None  # The platform's name for the person who was given the link.
     from_console: bool = False  # An operator opened this customer's portal.
+    opened_by: str | None = None  # Names that operator's session, with which this one ends.
 
     @property
     def who(self) -> Who:

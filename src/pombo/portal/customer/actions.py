@@ -1,11 +1,9 @@
 """What can be done to an endpoint: test, activate, pause, recover, and handle its secret."""
 
-from datetime import timedelta
-
 from starlette.responses import Response
 
 from pombo import models
-from pombo.domain.refusal import not_found
+from pombo.domain.refusal import Refusal, not_found
 from pombo.operations import catalogue, endpoints, portal_queries, publishing, resending
 from pombo.portal.customer.forms import read_time
 from pombo.portal.customer.reference import example_of
@@ -44,13 +42,8 @@ async def activate(visit: Visit) -> Response:
 
 async def _activate(visit: Visit, test: str | None = None) -> Response:
     """The page that follows offers to recover what the endpoint missed."""
-    before = await endpoints.get_endpoint(*visit.endpoint)
     await endpoints.activate_endpoint(*visit.endpoint)
-    # Missed events can be older than the stop: the delivery that caused it may have waited long.
-    policy = visit.engine.settings.all_policies[visit.account.policy]
-    failed_for = (policy.disable_after or 0) if before.state_reason == "failing" else 0
-    since = before.state_since - timedelta(microseconds=policy.window + failed_for)
-    return _back(visit, done="activated", test=test, missed_since=since.isoformat("T", "minutes"))
+    return _back(visit, done="activated", test=test)
 
 
 @pages.add("POST", ENDPOINT + "/pause")
@@ -62,22 +55,28 @@ async def pause(visit: Visit) -> Response:
 @pages.add("GET POST", ENDPOINT + "/recover")
 async def recover(visit: Visit) -> Response:
     endpoint = await endpoints.get_endpoint(*visit.endpoint)
-    since = read_time(visit.form or visit.query, "since")
-    since = since or await portal_queries.now(visit.engine) - timedelta(days=1)
-    counting, result = "count" in visit.form, None
-    if visit.posted:
-        result = await resending.recover(*visit.endpoint, models.Recovery(since, dry_run=counting))
-    return visit.render(
-        "customer/recover", endpoint=endpoint, since=since, result=result, counted=counting
-    )
+    # By default it reaches as far back as it can: a long pause loses events from well before it.
+    since = max(endpoint.created_at, await portal_queries.history_begins(visit.engine))
+    counting, status = "count" in visit.form, 200
+    answer: dict[str, object] = {"result": None, "refusal": None, "counted": counting}
+    try:
+        since = read_time(visit.form or visit.query, "since") or since
+        if visit.posted:
+            recovery = models.Recovery(since, dry_run=counting)
+            answer["result"] = await resending.recover(*visit.endpoint, recovery)
+            answer["out_of_reach"] = await resending.count_out_of_reach(*visit.endpoint, since)
+    except Refusal as refusal:
+        answer["refusal"], status = refusal, refusal.status
+    return visit.render("customer/recover", status, endpoint=endpoint, since=since, **answer)
 
 
 @pages.add("GET POST", ENDPOINT + "/secret")
 async def reveal_secret(visit: Visit) -> Response:
     """Revealing is logged, so only a POST does it."""
     endpoint = await endpoints.get_endpoint(*visit.endpoint)
+    status = await portal_queries.secret_status(*visit.endpoint)
     secret = (await endpoints.reveal_secret(*visit.endpoint)).secret if visit.posted else None
-    return visit.render("customer/secret", endpoint=endpoint, secret=secret)
+    return visit.render("customer/secret", endpoint=endpoint, secret=secret, secret_status=status)
 
 
 @pages.add("GET POST", ENDPOINT + "/rotate")

@@ -9,7 +9,8 @@ from starlette.responses import Response
 from pombo import models
 from pombo.domain.refusal import Refusal, invalid
 from pombo.operations import accounts, catalogue, endpoints, portal_queries
-from pombo.portal.customer import merging, rows, unmatched
+from pombo.portal import merging
+from pombo.portal.customer import rows, unmatched
 from pombo.portal.customer.forms import EndpointForm
 from pombo.portal.page import ENDPOINT, PORTAL, Pages
 from pombo.portal.visit import Visit, convert
@@ -72,8 +73,7 @@ async def edit_endpoint(visit: Visit) -> Response:
     typed = EndpointForm.typed(visit.form)
     form, conflicts = merging.merge(typed, saved, visit.form.get("shown", ""))
     if conflicts:
-        theirs = {name: getattr(saved, name) for name in conflicts}
-        return await _form_page(visit, form, 409, conflicts=theirs, **context)
+        return await _form_page(visit, form, 409, conflicts=conflicts, **context)
     if faults := rows.find_faults(form, saved):
         return await _form_page(visit, form, 422, faults=faults, **context)
     try:

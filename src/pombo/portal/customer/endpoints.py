@@ -34,6 +34,8 @@ async def show_endpoint(visit: Visit) -> Response:
         endpoint=activity.endpoint,
         filter=EndpointForm.showing(activity.endpoint).filter,
         policy=accounts.get_policy(visit.engine, visit.account.policy),
+        secret_status=await portal_queries.secret_status(*visit.endpoint),
+        stopped_by=await portal_queries.find_stopping_attempt(visit.engine, activity.endpoint),
         changes=await portal_queries.list_changes(*visit.endpoint),
         types=[each.name for each in types],
         unknown_types=unmatched.unknown_types(activity.endpoint.event_types or [], types),

@@ -4,10 +4,11 @@ from starlette.responses import Response
 
 from pombo import models
 from pombo.operations import accounts, catalogue
-from pombo.operations.paging import Paging
 from pombo.portal.page import PORTAL, Pages
 from pombo.portal.visit import Visit
 from pombo.rules.publishing import TESTS_PER_MINUTE
+
+_TYPES_ON_A_PAGE = 50
 
 pages = Pages()
 
@@ -19,8 +20,8 @@ def example_of(event_type: models.EventType) -> str | None:
 
 @pages.add("GET", PORTAL + "/event-types", "session")
 async def list_event_types(visit: Visit) -> Response:
-    page = await catalogue.list_event_types(visit.engine, Paging(cursor=visit.query.get("cursor")))
-    page.data.sort(key=lambda each: each.name)
+    text, after = visit.query.get("q", ""), visit.query.get("cursor")
+    page = await catalogue.search_event_types(visit.engine, text, after, _TYPES_ON_A_PAGE)
     return visit.render("customer/event_types", page=page, example_of=example_of)
 
 

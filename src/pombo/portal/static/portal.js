@@ -1,6 +1,7 @@
 // Every page works without this script. It adds local times, live updates, copying and extra form rows.
 
 const POLL_MS = 3000;
+const TIMEOUT_MS = 10_000;
 const COPIED_MS = 1500;
 const MINUTE_MS = 60_000;
 
@@ -8,7 +9,7 @@ const locale = document.documentElement.lang;
 const clock = { hour: "numeric", minute: "2-digit" };
 const formats = {
   hour: new Intl.DateTimeFormat(locale, clock),
-  full: new Intl.DateTimeFormat(locale, { day: "numeric", month: "short", ...clock, second: "2-digit" }),
+  full: new Intl.DateTimeFormat(locale, { day: "numeric", month: "short", year: "numeric", ...clock, second: "2-digit" }),
   exact: new Intl.DateTimeFormat(locale, { dateStyle: "full", timeStyle: "long" }),
 };
 
@@ -36,28 +37,58 @@ function localiseField(input) {
 }
 
 async function load(url, options) {
-  const response = await fetch(url, { ...options, signal: AbortSignal.timeout(10 * POLL_MS) });
+  const response = await fetch(url, { ...options, signal: AbortSignal.timeout(TIMEOUT_MS) });
   const page = new DOMParser().parseFromString(await response.text(), "text/html");
   return { response, page: localise(page) };
 }
 
+// Each live region's version when the server last sent it. Comparing with that, and not with the
+// page, leaves alone what the user has opened or revealed in a region that has not changed.
+const shown = new Map();
+const versionOf = (region) => region.dataset.version ?? region.outerHTML;
+const liveRegions = () => document.querySelectorAll("[data-live]");
+const FOCUSABLE = "a, button, input, select, summary, [tabindex]";
+
+function replaceKeepingFocus(region, fresh) {
+  const focused = region.contains(document.activeElement) && document.activeElement;
+  region.replaceWith(fresh);
+  if (!focused) return;
+  const twins = [...fresh.querySelectorAll(FOCUSABLE)];
+  twins.find((twin) => twin.isEqualNode(focused))?.focus({ preventScroll: true });
+}
+
+// Returns whether a change was held back, so as not to take away text that is being copied.
 async function refresh() {
   const { response, page } = await load(location.href);
-  if (response.redirected || [401, 404].includes(response.status)) return location.reload();
-  for (const region of document.querySelectorAll("[data-live]")) {
+  if (response.redirected || [401, 404].includes(response.status)) location.reload();
+  if (!response.ok) throw new Error(`The server answered ${response.status}.`);
+  let held = false;
+  for (const region of liveRegions()) {
     const fresh = page.getElementById(region.id);
-    // What someone is using or has selected is left alone.
-    const selected = !getSelection().isCollapsed && getSelection().containsNode(region, true);
-    const inUse = selected || region.contains(document.activeElement) || region.querySelector(".busy");
-    if (fresh && !inUse && !fresh.isEqualNode(region)) region.replaceWith(fresh);
+    if (!fresh || versionOf(fresh) === shown.get(region.id) || region.querySelector(".busy")) continue;
+    // An outdated secret goes even if it is selected.
+    if (!region.dataset.version && !getSelection().isCollapsed && getSelection().containsNode(region, true)) {
+      held = true;
+    } else {
+      shown.set(region.id, versionOf(fresh));
+      replaceKeepingFocus(region, fresh);
+    }
   }
+  return held;
 }
 
 async function follow() {
-  while (document.querySelector("[data-live]")) {
-    await new Promise((resolve) => setTimeout(resolve, POLL_MS));
-    if (document.hidden || document.getElementById("live")?.checked === false) continue;
-    await refresh().catch(() => {}); // The next poll tries again.
+  let wake;
+  document.addEventListener("visibilitychange", () => wake?.());
+  while (liveRegions().length) {
+    await new Promise((resolve) => setTimeout((wake = resolve), POLL_MS));
+    if (document.hidden) continue;
+    let [stopped, held] = [false, false];
+    if (document.getElementById("live")?.checked !== false) {
+      await refresh().then((result) => (held = result), () => (stopped = true));
+    }
+    document.getElementById("live-stopped").hidden = !stopped;
+    document.getElementById("live-held").hidden = !held;
   }
 }
 
@@ -66,6 +97,7 @@ async function swap(form) {
     const { page } = await load(form.action, { method: "POST", body: new URLSearchParams(new FormData(form)) });
     const fresh = page.getElementById(form.dataset.swap);
     document.getElementById(fresh.id).replaceWith(fresh);
+    shown.set(fresh.id, versionOf(fresh));
     fresh.querySelector("button").focus();
   } catch {
     form.submit(); // The whole page will say what is wrong.
@@ -95,7 +127,12 @@ function emptied(row) {
   return row;
 }
 
-document.addEventListener("click", ({ target }) => {
+document.addEventListener("click", (event) => {
+  const { target } = event;
+  if (target.matches("[data-back]") && history.length > 1) {
+    event.preventDefault();
+    history.back();
+  }
   if (target.matches("[data-copy]")) copy(target);
   if (target.matches("[data-add]")) {
     const rows = document.getElementById(target.dataset.add);
@@ -130,6 +167,7 @@ addEventListener("pageshow", () => {
 
 localise(document);
 document.querySelectorAll("input[type=datetime-local]").forEach(localiseField);
+for (const region of liveRegions()) shown.set(region.id, versionOf(region));
 follow();
 
 // A sign-in link works once, so it is not used while the browser is only prerendering its page.

@@ -23,14 +23,14 @@ def fingerprints(form: Struct) -> str:
     return " ".join(f"{name}:{fingerprint(value)}" for name, value in asdict(form).items())
 
 
-def merge(typed: Form, current: Form, shown: str) -> tuple[Form, list[str]]:
-    """The current form with the user's own changes, and the names of those that conflict."""
+def merge(typed: Form, current: Form, shown: str) -> tuple[Form, dict[str, object]]:
+    """The current form with the user's own changes, and the present value of each conflict."""
     prints = dict(each.partition(":")[::2] for each in shown.split())
-    changes, conflicts = {}, []
+    changes, conflicts = {}, {}
     for name, present in asdict(current).items():
         value, original = getattr(typed, name), prints.get(name, fingerprint(present))
         if value != present and fingerprint(value) != original:
             changes[name] = value
             if fingerprint(present) != original:
-                conflicts.append(name)
+                conflicts[name] = present
     return replace(current, **changes), conflicts
