@@ -25,6 +25,7 @@ from pombo.api.v1 import (
     openapi,
     portal,
     reference,
+    search,
 )
 from pombo.domain.refusal import Refusal
 from pombo.engine import Engine
@@ -34,6 +35,7 @@ from pombo.store import Unavailable
 # Paths are tried in this order, so publishing comes first.
 GROUPS = [
     events.routes,
+    search.routes,
     accounts.routes,
     endpoints.routes,
     deliveries.routes,

@@ -56,6 +56,7 @@ class Operation(Struct, kw_only=True):
     body: Any = None
     decode: Callable[[bytes], Any] | None = None  # Replaces the usual decoding of `body`.
     query: Any = None
+    streams: tuple[str, ...] = ()  # The media types of a handler that returns its own `Response`.
     headers: tuple[str, ...] = ()
     max_bytes: int = MAX_DATA_BYTES
     scope: Scope = "admin"  # The scope that the key needs. An admin key can do everything.

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import structlog
 from starlette.requests import ClientDisconnect
 from starlette.routing import compile_path
-from starlette.types import Receive, Scope, Send
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from pombo.api import wire
 from pombo.api.operation import Call, Operation, Reply
@@ -31,7 +31,7 @@ class Router:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         try:
-            await self._serve(scope, receive, send)
+            stream = await self._serve(scope, receive, send)
         except Refusal as refusal:
             await wire.refuse(send, refusal)
         except Unavailable as error:
@@ -41,6 +41,11 @@ class Router:
         except Exception:
             log.exception("request failed", method=scope["method"])
             await wire.refuse(send, Refusal("internal_error", "Something failed. See Pombo's log."))
+        else:
+            # A failure from here on has the server break the connection, so that a client cannot
+            # take part of a stream for the whole.
+            if stream:
+                await stream(scope, receive, send)
 
     def _find(self, path: str) -> tuple[dict[str, Operation], dict[str, str]]:
         for pattern, methods in self._paths.items():
@@ -48,7 +53,8 @@ class Router:
                 return methods, match.groupdict()
         raise Refusal("not_found", "No such route. /docs lists them.")
 
-    async def _serve(self, scope: Scope, receive: Receive, send: Send) -> None:
+    async def _serve(self, scope: Scope, receive: Receive, send: Send) -> ASGIApp | None:
+        """Answer the request, or return the stream that will."""
         headers = dict(scope["headers"])
         granted = await keys.scope_of(self._engine, wire.bearer(headers))
         methods, path = self._find(scope["path"])
@@ -56,7 +62,8 @@ class Router:
         if operation is None:
             allowed = ", ".join(methods)
             refusal = wire.wrong_method(allowed)
-            return await wire.refuse(send, refusal, (b"allow", allowed.encode()))
+            await wire.refuse(send, refusal, (b"allow", allowed.encode()))
+            return None
         keys.require(operation.scope, granted)
 
         given = None
@@ -69,5 +76,6 @@ class Router:
         result = await operation.handler(Call(self._engine, granted, path, headers, given))
         if isinstance(result, Reply):
             await wire.answer(send, result.status, result.content)
-        else:
+        elif not operation.streams:
             await wire.answer(send, operation.statuses[0], result)
+        return result if operation.streams else None

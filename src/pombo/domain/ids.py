@@ -46,3 +46,11 @@ def split_delivery_id(text: str) -> tuple[str, int]:
     """A delivery's id holds its key: the event's id and an ordinal."""
     checked_id("delivery", text)
     return f"evt_{text[4:32]}", int(text[32:], 16)
+
+
+def event_id_in(text: str) -> str | None:
+    """The event that an event's or a delivery's id names, in any letter case."""
+    text = text.lower()
+    if is_id("delivery", text):
+        return split_delivery_id(text)[0]
+    return text if is_id("event", text) else None

@@ -31,6 +31,13 @@ class TypePatterns:
         return after > 0 and event_type.startswith(self._prefixes[after - 1])
 
 
+def type_range(pattern: str) -> tuple[str, str]:
+    """A type matches the pattern if it sorts at or after the first text, and before the second."""
+    if pattern.endswith("*"):
+        return pattern[:-1], f"{pattern[:-1]}~"  # `~` sorts after every character of a type.
+    return pattern, f"{pattern}!"  # And `!` before them all.
+
+
 class Values:
     """The values found at one path in an event's data. Lists are flattened into their items.
 

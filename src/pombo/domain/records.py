@@ -289,6 +289,11 @@ class Attempt(Struct, gc=False):
     extra: Literal["not_taken", "maybe_taken"] | None = None
 
     @property
+    def answer(self) -> str:
+        """Its error, or else its status, as text."""
+        return self.error or str(self.status_code or "")
+
+    @property
     def ended_at(self) -> int:
         return self.started_at + self.duration_us
 

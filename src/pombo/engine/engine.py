@@ -1,6 +1,7 @@
 """One running node."""
 
 import asyncio
+import time
 from collections.abc import AsyncIterator, Callable, Coroutine
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from random import Random
@@ -53,6 +54,7 @@ class Engine:
         self.counters = Counters()
         self.watchers += [log_changes, self.counters.count_changes]
         self.loop.timers.append(self.counters.count_turn)
+        self._background_reads = asyncio.Lock()
         self.failed = False
         self.leaving = False  # It still serves, but a load balancer should send it nothing more.
         self.on_failure: Callable[[], None] = lambda: None
@@ -152,6 +154,19 @@ class Engine:
                 raise not_found("account")
             yield unit
         self.loop.note(unit)
+
+    @asynccontextmanager
+    async def read_in_background(self) -> AsyncIterator[Transaction]:
+        """For one short step of a long read, such as a search or an export.
+
+        Steps run one at a time, and each is followed by a pause as long as itself. So however many
+        long reads there are, they share one connection and leave the node half of its time.
+        """
+        async with self._background_reads:
+            began_s = time.monotonic()
+            async with self.store.read() as tx:
+                yield tx
+            await asyncio.sleep(time.monotonic() - began_s)
 
     @asynccontextmanager
     async def reading(self, account_id: str) -> AsyncIterator[tuple[Transaction, Account]]:

@@ -10,4 +10,5 @@ from pombo.models.endpoints import *
 from pombo.models.events import *
 from pombo.models.holds import *
 from pombo.models.kinds import *
+from pombo.models.search import *
 from pombo.models.service import *

@@ -30,7 +30,8 @@ TypePattern = Annotated[str, _text(rf"({TYPE_CHARACTER}+\*?|\*)", MAX_NAME + 1)]
 Label = Annotated[str, _text(r"[^\x00-\x1f\x7f]+", MAX_NAME)]
 MAX_TAGS = 10
 MAX_TAG = 128
-Tag = Annotated[str, _text(r"(?! )[^\x00-\x1f\x7f]*[^\x00-\x20\x7f]", MAX_TAG)]
+_VISIBLE = r"[^\x00-\x20\x7f]"
+Tag = Annotated[str, _text(rf"{_VISIBLE}([^\x00-\x1f\x7f]*{_VISIBLE})?", MAX_TAG)]
 Description = Annotated[str, _text(r"[^\x00]*", 1000)]
 Time = Annotated[datetime, Meta(tz=True)]
 Channel = TypeName  # The two are written with the same characters.

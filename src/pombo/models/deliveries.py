@@ -23,6 +23,9 @@ Reason = Literal[
     "endpoint_changed",
     "event_deleted",
 ]
+WaitReason = Literal[
+    "retry", "retry_after", "pause", "hold", "quota", "rate", "order", "queue", "expiry"
+]
 AttemptError = Literal[
     "timeout",
     "dns_error",
@@ -84,8 +87,27 @@ class Delivery(Struct):
     created_at: datetime
 
 
-class DeliveryDetail(Delivery):
+class LaterDelivery(Struct):
+    id: str
+    state: DeliveryState
+    created_at: datetime
+
+
+class ListedDelivery(Delivery):
+    later: LaterDelivery | None = None
+
+
+class Waiting(Struct):
+    """What a pending delivery waits for."""
+
+    reason: WaitReason
+    until: datetime | None = None
+    behind: str | None = None
+
+
+class DeliveryDetail(ListedDelivery, kw_only=True):
     attempts: list[Attempt]
+    waiting: Waiting | None = None
 
 
 class RecentAttempt(Struct):

@@ -13,7 +13,7 @@ from pombo.domain.records import Account, Attempt, Delivery, Event, Lane
 from pombo.domain.refusal import not_found
 from pombo.domain.times import MINUTE, to_datetime
 from pombo.engine import Engine
-from pombo.operations import views
+from pombo.operations import explaining, views
 from pombo.operations.paging import Paging, TimedPaging, time_range
 from pombo.rules import publishing
 from pombo.rules.locked_account import apply_cuts, ending
@@ -23,7 +23,7 @@ from pombo.store.deliveries import Span
 
 class DeliveryQuery(TimedPaging):
     state: models.DeliveryState | None = None
-    event_type: models.TypeName | None = None
+    event_type: models.TypePattern | None = None
 
 
 class AttemptQuery(Paging):
@@ -39,6 +39,12 @@ async def read_event(engine: Engine, tx: Transaction, account: Account, event_id
         if event.account == account.key and event.created_at >= since:
             return event
     raise not_found("event")
+
+
+async def read_body(engine: Engine, tx: Transaction, event: Event) -> bytes | None:
+    if event.created_at < engine.settings.retention.bodies_since(tx.now):
+        return None
+    return (await events.bodies(tx, [event.id])).get(event.id)
 
 
 async def read_delivery(
@@ -84,17 +90,8 @@ async def get_event(engine: Engine, account_id: str, event_id: str) -> models.Ev
     async with engine.reading(account_id) as (tx, account):
         event = await read_event(engine, tx, account, event_id)
         published = views.published(event, await deliveries_of(tx, account, event))
-        in_reach = event.created_at >= engine.settings.retention.bodies_since(tx.now)
-        body = (await events.bodies(tx, [event.id])).get(event.id) if in_reach else None
+        body = await read_body(engine, tx, event)
     return models.EventDetail(**asdict(published), body=None if body is None else body.decode())
-
-
-async def list_events(
-    engine: Engine, account_id: str, query: TimedPaging
-) -> models.Page[models.Event]:
-    async with engine.reading(account_id) as (tx, account):
-        rows = await events.page(tx, account.key, *_bounds(engine, tx, query), query.limit + 1)
-    return query.page(rows, lambda row: [row.created_at], views.event)
 
 
 async def delete_event(engine: Engine, account_id: str, event_id: str) -> None:
@@ -109,13 +106,13 @@ async def delete_event(engine: Engine, account_id: str, event_id: str) -> None:
 async def get_delivery(engine: Engine, account_id: str, delivery_id: str) -> models.DeliveryDetail:
     async with engine.reading(account_id) as (tx, account):
         delivery, body_kept = await read_delivery(engine, tx, account, delivery_id)
-        attempts = [views.attempt(a, body_kept) for a in await deliveries.attempts(tx, delivery)]
-    return models.DeliveryDetail(**asdict(views.delivery(delivery)), attempts=attempts)
+        [detail] = await explaining.detailed(engine, tx, account, [delivery], body_kept)
+    return detail
 
 
 async def list_deliveries(
     engine: Engine, account_id: str, endpoint_id: str, query: DeliveryQuery
-) -> models.Page[models.Delivery]:
+) -> models.Page[models.ListedDelivery]:
     """A removed endpoint's deliveries stay readable."""
     async with engine.reading(account_id) as (tx, account):
         if not await endpoints.environment_and_origin(
@@ -132,9 +129,8 @@ async def list_deliveries(
             engine.settings.retention.history_since(tx.now),
             query.limit + 1,
         )
-    return query.page(
-        rows, lambda row: [row.created_at], lambda row: views.delivery(apply_cuts(row, lane))
-    )
+        page = query.page(rows, lambda row: [row.created_at], lambda row: row)
+        return models.Page(await explaining.listed(tx, account, page.data), page.next_cursor)
 
 
 async def list_attempts(engine: Engine, query: AttemptQuery) -> models.Page[models.RecentAttempt]:

@@ -3,16 +3,20 @@
 from collections.abc import Sequence
 from typing import NamedTuple, get_args
 
+from pombo.domain.matching import type_range
 from pombo.domain.records import Attempt, Delivery
 from pombo.domain.times import SECOND
 from pombo.models import DeliveryState
-from pombo.store.columns import columns
-from pombo.store.driver import Transaction
+from pombo.store.columns import columns, distinct
+from pombo.store.driver import Row, Transaction
 
 # The rows stored in this state that were created at or after the first time and before the second.
 Span = tuple[DeliveryState, int, int]
 
 _SELECT = f"SELECT {columns(Delivery)} FROM deliveries"
+_SELECT_KEYS = "SELECT created_at, event_id, ordinal FROM deliveries"
+_BY_KEY = f"{_SELECT} WHERE event_id = $1 AND ordinal = $2"
+_MAX_TYPES_MERGED = 200  # A prefix that covers more is looked for among all of the deliveries.
 _ENDED = "state <> 'pending' AND state <> 'sending'"
 # The state is written into the SQL, because a partial index is not used if it is a parameter.
 _IN_SPAN = {
@@ -36,7 +40,7 @@ class Latest(NamedTuple):
 
 
 async def get(tx: Transaction, event_id: str, ordinal: int) -> Delivery | None:
-    rows = await tx.fetch(f"{_SELECT} WHERE event_id = $1 AND ordinal = $2", event_id, ordinal)
+    rows = await tx.fetch(_BY_KEY, event_id, ordinal)
     return Delivery(*rows[0]) if rows else None
 
 
@@ -45,22 +49,58 @@ async def of_events(tx: Transaction, event_ids: list[str]) -> list[Delivery]:
     return sorted((Delivery(*row) for row in rows), key=lambda delivery: delivery.created_at)
 
 
+async def resends_of(tx: Transaction, event_ids: list[str]) -> list[Delivery]:
+    """Resends come after an event's first deliveries, which can be many and are not read."""
+    sql = f"""{_SELECT} WHERE event_id = $1 AND ordinal > (
+        SELECT ordinal FROM deliveries WHERE event_id = $1 AND trigger <> 'resend'
+        ORDER BY ordinal DESC LIMIT 1)"""
+    return [Delivery(*row) for row in await tx.fetch_each(sql, [(each,) for each in event_ids])]
+
+
 async def newest(
     tx: Transaction,
     endpoint_id: str,
     spans: Sequence[Span],
-    event_type: str | None,
+    type_pattern: str | None,
     published_since: int,
     limit: int,
 ) -> list[Delivery]:
-    of_type = () if event_type is None else (event_type,)
     found: list[Delivery] = []
-    for state, *times in spans:
-        sql = f"""{_SELECT} WHERE {_IN_SPAN[state]} AND published_at >= $4
-            {"AND event_type = $6" if of_type else ""} ORDER BY created_at DESC LIMIT $5"""
-        rows = await tx.fetch(sql, endpoint_id, *times, published_since, limit, *of_type)
+    for state, since, until in spans:
+        if len(found) == limit:  # Only newer ones can still get into the list.
+            since = max(since, found[-1].created_at)
+        test, choices = await _type_tests(tx, endpoint_id, state, type_pattern)
+        source = f"""WHERE {_IN_SPAN[state]} AND published_at >= $4 {test}
+            ORDER BY created_at DESC LIMIT $5"""
+        reads = [(endpoint_id, since, until, published_since, limit, *each) for each in choices]
+        if len(reads) > 1:  # Most of the rows will not be wanted, so only their keys are read.
+            keys = await tx.fetch_each(f"{_SELECT_KEYS} {source}", reads)
+            wanted = [key[1:] for key in sorted(map(tuple, keys), reverse=True)[:limit]]
+            rows = await tx.fetch_each(_BY_KEY, wanted)
+        else:
+            rows = await tx.fetch_each(f"{_SELECT} {source}", reads)
         found += (Delivery(*row) for row in rows)
-    return sorted(found, key=lambda delivery: -delivery.created_at)[:limit]
+        found = sorted(found, key=lambda delivery: -delivery.created_at)[:limit]
+    return found
+
+
+async def _type_tests(
+    tx: Transaction, endpoint_id: str, state: DeliveryState, pattern: str | None
+) -> tuple[str, list[Row]]:
+    """A condition on the type, and the sets of parameters with which to run it."""
+    if pattern is None or pattern == "*":
+        return "", [()]
+    if not pattern.endswith("*"):
+        return "AND event_type = $6", [(pattern,)]
+    if state != "sending":  # Those are few, and have no index by type.
+        stage = "state = 'pending'" if state == "pending" else _ENDED
+        source = f"deliveries WHERE endpoint_id = $1 AND {stage} AND event_type < $3"
+        sql = distinct("event_type", source, first="$2", limit="$4")
+        types = await tx.fetch(sql, endpoint_id, *type_range(pattern), _MAX_TYPES_MERGED + 1)
+        if len(types) <= _MAX_TYPES_MERGED:
+            return "AND event_type = $6", list(map(tuple, types))
+    # `|| ''` rules out the indexes by type, which would have to sort all of the matching rows.
+    return "AND event_type || '' >= $6 AND event_type || '' < $7", [type_range(pattern)]
 
 
 async def first_made_before(tx: Transaction, account_key: int, published_until: int) -> int:
@@ -120,10 +160,12 @@ async def still_open(tx: Transaction, wanted: Sequence[Delivery | Latest]) -> li
     return sorted((Delivery(*row) for row in rows), key=lambda delivery: delivery.published_at)
 
 
-async def attempts(tx: Transaction, delivery: Delivery) -> list[Attempt]:
+async def attempts(tx: Transaction, made: Sequence[Delivery]) -> list[Attempt]:
+    """The attempts of these deliveries, each one's in order."""
     sql = f"""SELECT {columns(Attempt)} FROM attempts
         WHERE event_id = $1 AND ordinal = $2 ORDER BY number"""
-    return [Attempt(*row) for row in await tx.fetch(sql, delivery.event_id, delivery.ordinal)]
+    keys = [(each.event_id, each.ordinal) for each in made]
+    return [Attempt(*row) for row in await tx.fetch_each(sql, keys)]
 
 
 async def recent_attempts(

@@ -14,6 +14,7 @@ BATCH_DELIVERIES = 2000
 AGEING = {
     "endpoint_log": ("endpoint_id, created_at", "created_at"),
     "hours": ("endpoint_id, starts_at", "starts_at"),
+    "losses": ("endpoint_id, step, starts_at, reason, answer", "starts_at"),
     "outbox_fences": ("account_digest", "created_at"),
     "outbox_rejects": ("id", "rejected_at"),
     "passes": ("digest", "expires_at"),
@@ -132,7 +133,7 @@ async def delete_from_deleted_account(tx: Transaction, limit: int, max_bytes: in
         return True
     if await audit.erase(tx, key, limit):
         return True
-    for table in ("endpoint_log", "hours"):
+    for table in ("endpoint_log", "hours", "losses"):
         owned = "SELECT id FROM endpoints WHERE account = $1"
         await tx.fetch(f"DELETE FROM {table} WHERE endpoint_id IN ({owned})", key)
     await tx.fetch("DELETE FROM endpoints WHERE account = $1", key)

@@ -10,7 +10,7 @@ from contextlib import suppress
 
 from pombo.domain.times import MINUTE, SECOND
 from pombo.rules.locked_account import ending
-from pombo.store import Store, Unavailable, accounts, overview
+from pombo.store import Store, Unavailable, accounts, losses, overview
 from pombo.store.polling import poll
 from pombo.telemetry.counters import ATTEMPTS, PUBLISHED, UNDELIVERED, Counters
 
@@ -54,8 +54,10 @@ class ChartTotals:
         # A write that reports a failure may still have committed. Its counts are therefore not
         # tried again: losing a few is better than counting them twice.
         gains, self._saved = counts - self._saved, counts
-        if backlog or gains:
+        lost = self._counters.losses.take()
+        if backlog or gains or lost:
             minute, overdue_s = tx.now - tx.now % MINUTE, (tx.now - (due_at or tx.now)) // SECOND
             async with self._store.write() as tx:
                 await overview.add_totals(tx, minute, gains)
                 await overview.raise_peaks(tx, minute, {BACKLOG: backlog, OVERDUE_S: overdue_s})
+                await losses.add(tx, lost)

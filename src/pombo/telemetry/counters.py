@@ -14,6 +14,7 @@ from pombo.domain.ids import event_time
 from pombo.domain.times import SECOND
 from pombo.models import AttemptError, Reason
 from pombo.rules.locked_account import Changes
+from pombo.telemetry.losses import LossCounter
 
 Row = MutableSequence[float]
 
@@ -50,6 +51,7 @@ class Counters:
     def __init__(self) -> None:
         self._row: Row = [0.0] * ROW_LENGTH
         self._rows: Sequence[Row] = [self._row]
+        self.losses = LossCounter()
 
     def share(self, rows: Sequence[Row], own: int) -> None:
         """Count in `rows[own]`, and report the sum of all rows.
@@ -73,9 +75,13 @@ class Counters:
             tests += delivery.trigger == "test"
         row[PUBLISHED] += len(changes.events) - tests
 
+        any_undelivered = False
         for delivery in changes.created + changes.updated:
             if delivery.reason and delivery.trigger != "test":
                 row[UNDELIVERED[delivery.reason]] += 1
+                any_undelivered = True
+        if any_undelivered:
+            self.losses.count(changes)
 
         answers: dict[str | int | None, int] = {}
         for each in changes.recorded:

@@ -1,15 +1,25 @@
 """Routes for deliveries and their attempts."""
 
 from pombo.api.operation import ACCOUNT, ENDPOINT, Call, Routes
-from pombo.models import Delivery, DeliveryDetail, Page, RecentAttempt, Recovered, Recovery
+from pombo.models import (
+    Delivery,
+    DeliveryDetail,
+    ListedDelivery,
+    Page,
+    RecentAttempt,
+    Recovered,
+    Recovery,
+)
 from pombo.operations import history, resending
 from pombo.operations.history import AttemptQuery, DeliveryQuery
 
 routes = Routes("Deliveries")
 
 
-@routes.add("GET", ENDPOINT + "/deliveries", Page[Delivery], query=DeliveryQuery, scope="read")
-async def list_deliveries(call: Call[DeliveryQuery]) -> Page[Delivery]:
+@routes.add(
+    "GET", ENDPOINT + "/deliveries", Page[ListedDelivery], query=DeliveryQuery, scope="read"
+)
+async def list_deliveries(call: Call[DeliveryQuery]) -> Page[ListedDelivery]:
     """List an endpoint's deliveries."""
     return await history.list_deliveries(call.engine, call.account, call.id, call.input)
 

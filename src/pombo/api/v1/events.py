@@ -9,7 +9,7 @@ from pombo.api import wire
 from pombo.api.operation import ACCOUNT, Call, Reply, Routes
 from pombo.domain.refusal import Refusal, invalid
 from pombo.operations import history, outbox_rejects, publishing
-from pombo.operations.paging import Paging, TimedPaging
+from pombo.operations.paging import Paging
 
 _OTHER_FIELDS_BYTES = 64 * 1024
 
@@ -110,12 +110,6 @@ def _read(raw: msgspec.Raw) -> models.BatchEvent | Refusal:
     return event
 
 
-@routes.add("GET", ACCOUNT + "/events", models.Page[models.Event], query=TimedPaging, scope="read")
-async def list_events(call: Call[TimedPaging]) -> models.Page[models.Event]:
-    """List an account's events."""
-    return await history.list_events(call.engine, call.account, call.input)
-
-
 @routes.add("GET", ACCOUNT + "/events/{id}", models.EventDetail, scope="read")
 async def get_event(call: Call[None]) -> models.EventDetail:
     """Get an event with its deliveries and, while it is kept, its exact body."""
@@ -124,7 +118,7 @@ async def get_event(call: Call[None]) -> models.EventDetail:
 
 @routes.add("DELETE", ACCOUNT + "/events/{id}", None)
 async def delete_event(call: Call[None]) -> None:
-    """Erase an event's body and response excerpts, and cancel its pending deliveries."""
+    """Erase an event's body, tags and response excerpts, and cancel its pending deliveries."""
     await history.delete_event(call.engine, call.account, call.id)
 
 

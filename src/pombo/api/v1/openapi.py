@@ -102,12 +102,13 @@ def _describe(operation: Operation, schemas: dict[Any, Json], components: Json) 
     refusals.update([404] if "{" in operation.path else [])
     refusals.update([413, 415, 422] if operation.body else [422] if operation.query else [])
     summary, _, more = f"{inspect.getdoc(operation.handler)} ".partition(". ")
+    streamed = {media_type: {"schema": {"type": "string"}} for media_type in operation.streams}
     described: Json = {
         "operationId": operation.handler.__name__,
         "summary": summary,
         "description": more + _needs(operation.scope),
         "parameters": _parameters(operation, schemas, components),
-        "responses": _responses(operation.statuses, content(operation.answer))
+        "responses": _responses(operation.statuses, streamed or content(operation.answer))
         | _responses(sorted(refusals), _PROBLEM),
     }
     if operation.body:

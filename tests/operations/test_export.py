@@ -1,0 +1,96 @@
+"""History as JSON Lines and as CSV."""
+
+import csv
+import io
+import json
+
+import pytest
+
+from pombo.domain.refusal import Refusal
+from pombo.domain.times import DAY
+from pombo.operations.search import ExportQuery, export, export_events, scan
+from tests.support.world import URL, A, refusal, sqlite_only
+
+
+@pytest.fixture
+def world_options():
+    return {"default_policy": "simple"}
+
+
+async def lines(world, **query):
+    response = await world.api.get(f"{A}/export", params=query)
+    assert response.headers["content-type"] == "application/x-ndjson"
+    return list(map(json.loads, response.content.splitlines()))
+
+
+async def rows(world, **query):
+    response = await world.api.get(f"{A}/export", params={"format": "csv", **query})
+    assert response.content.startswith(b"\xef\xbb\xbf")
+    return list(csv.DictReader(io.StringIO(response.content.decode("utf-8-sig"), newline="")))
+
+
+async def test_a_range_comes_whole_and_in_order_over_many_steps(world, monkeypatch):
+    monkeypatch.setattr(export, "_STEP_DELIVERIES", 3)
+    monkeypatch.setattr(scan, "_STEP_BYTES", 15)
+    await world.account(envelope="none")
+    await world.endpoint()
+    events = await world.publish_many(12)
+    times = {"since": events[1]["created_at"], "until": events[11]["created_at"]}
+    plain, whole = await lines(world, **times), await lines(world, bodies=True, **times)
+    assert [each["id"] for each in plain] == [each["id"] for each in events[10:0:-1]]
+    assert [json.loads(each.pop("body"))["n"] for each in whole] == list(range(10, 0, -1))
+    assert whole == plain
+    [delivery] = plain[0]["deliveries"]
+    assert (delivery["url"], delivery["attempts"][0]["status_code"]) == (URL, 200)
+    await world.advance(8 * DAY)
+    assert {each["body"] for each in await lines(world, bodies=True)} == {None}
+
+
+async def test_csv_has_a_row_for_each_delivery_and_for_an_event_with_none(world):
+    await world.account(envelope="none")
+    for path in ("/a", "/b"):
+        await world.endpoint(URL + path, event_types=["order.*"])
+    world.sender.script(404, url=URL + "/b")
+    await world.publish(data={"é": 'a,"b"'}, tags=["order:1", "eu"])
+    await world.publish("unwanted")
+    nobody, first, second = await rows(world, bodies=True)
+    assert (nobody["type"], nobody["delivery_id"], nobody["state"]) == ("unwanted", "", "")
+    assert (json.loads(first["body"]), second["body"]) == ({"é": 'a,"b"'}, "")
+    names = ("tags", "url", "state", "reason", "last_status_code")
+    assert [second[name] for name in names] == [
+        "order:1\neu", URL + "/b", "failed", "rejected", "404"
+    ]  # fmt: skip
+    assert "body" not in (await rows(world))[0]
+    assert len(await rows(world, tag="eu")) == len(await rows(world, type="order.*")) == 2
+
+
+@sqlite_only
+async def test_cells_stay_text_in_a_spreadsheet(world):
+    await world.account()
+    risky = ["=1+1", "+1", "-A1", "@SUM(A1)", " =1", "'a", "00123", "1e5", "1/2", "TRUE"]
+    for text in [*risky, "order-1", "a=b"]:
+        await world.publish(idempotency_key=text)
+    cells = [row["idempotency_key"] for row in reversed(await rows(world))]
+    assert cells == [*(f"'{text}" for text in risky), "order-1", "a=b"]
+
+
+@sqlite_only
+async def test_an_export_is_audited_and_a_bad_one_refused_before_it_starts(world):
+    assert refusal(await world.api.get(f"{A}/export")) == (404, "not_found")
+    await world.account()
+    assert refusal(await world.api.get(f"{A}/export?format=xml")) == (422, "invalid_request")
+    assert await rows(world, bodies=True, tag="private") == []
+    [entry] = await world.pages("/v1/audit", action="events.exported")
+    assert entry["details"] == {"format": "csv", "bodies": True, "tag": True}
+
+
+@sqlite_only
+async def test_an_export_breaks_off_when_its_account_is_deleted(world, monkeypatch):
+    monkeypatch.setattr(export, "_STEP_DELIVERIES", 1)
+    await world.account()
+    await world.publish_many(5)
+    chunks = (await export_events(world.engine, "acme", ExportQuery())).chunks
+    assert await anext(chunks)
+    await world.call("DELETE", "")
+    with pytest.raises(Refusal):
+        await anext(chunks)
