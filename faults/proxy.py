@@ -7,15 +7,8 @@ from faults import workload
 
 _CATCH_S = 60
 _EVENT = workload.PADDING[:32].encode()
-SYNC = b"S\x00\x00\x00\x04"  # The message that ends a statement.
-
-
-def at_commit(chunk):
-    return chunk.endswith(b"COMMIT\x00")
-
-
-def at_statement(chunk):
-    return _EVENT in chunk and chunk.endswith(SYNC)
+_SYNC = b"S\x00\x00\x00\x04"  # The message that ends a round trip's statements.
+_COMMIT = b"P\x00\x00\x00\x0e\x00COMMIT\x00"  # The first message of that statement.
 
 
 class Link:
@@ -34,6 +27,9 @@ class Link:
     def send(self, size):
         self.database.write(self.chunk[:size])
         self.chunk = self.chunk[size:]
+
+    def send_all_but_the_commit(self):
+        self.send(self.chunk.rindex(_COMMIT))
 
     def release(self):
         self.released.set()
@@ -61,10 +57,9 @@ class Proxy:
             task.cancel()
         await asyncio.gather(*self._tasks)
 
-    async def catch(self, moment):
-        """Hold the next connection that reaches `moment` in a transaction that stores an event."""
-        caught = asyncio.get_running_loop().create_future()
-        self._trap = moment, caught
+    async def catch(self):
+        """Hold the next connection that sends an event's rows, with the COMMIT that follows."""
+        self._trap = caught = asyncio.get_running_loop().create_future()
         return await asyncio.wait_for(caught, _CATCH_S)
 
     async def _serve(self, from_node, to_node):
@@ -81,19 +76,19 @@ class Proxy:
         self._tasks.discard(task)
 
     async def _pass_requests(self, reader, link):
-        storing = False
         try:
             while chunk := await reader.read(2**20):
-                link.chunk, storing = chunk, storing or _EVENT in chunk
-                if storing and self._trap and self._trap[0](chunk):
-                    (_, caught), self._trap = self._trap, None
+                while _EVENT in chunk and not chunk.endswith(_SYNC) and not reader.at_eof():
+                    chunk += await reader.read(2**20)
+                link.chunk = chunk
+                if self._trap and _EVENT in chunk and _COMMIT in chunk:
+                    caught, self._trap = self._trap, None
                     link.released.clear()
                     caught.set_result(link)
                     await link.released.wait()
                 if link.database.is_closing():
                     return
                 link.database.write(link.chunk)
-                storing = storing and not at_commit(chunk)
         finally:
             link.database.close()
 

@@ -2,7 +2,6 @@
 
 import asyncio
 
-from faults.proxy import at_commit
 from faults.scenarios.stores import on_postgres, through_proxies
 from tests.support.postgres import Postgres
 
@@ -26,7 +25,7 @@ async def cut_at_commit(trial):
     async with through_proxies(trial) as proxies:
         for number in range(cuts):
             await trial.publishes(100)
-            link = await trial.random.choice(proxies).catch(at_commit)
+            link = await trial.random.choice(proxies).catch()
             if number % 2:
                 link.send(len(link.chunk))
             link.cut()

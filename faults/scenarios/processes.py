@@ -3,7 +3,7 @@
 import asyncio
 import signal
 
-from faults import proxy, workload
+from faults import workload
 from faults.scenarios.stores import on_postgres, through_proxies
 
 
@@ -47,10 +47,10 @@ async def freeze(trial, mid_statement):
     freezes = 1 if trial.short else 2
     async with through_proxies(trial) as proxies:
         for node, own_proxy in list(zip(trial.nodes, proxies, strict=True))[:freezes]:
-            link = await own_proxy.catch(proxy.at_statement if mid_statement else proxy.at_commit)
+            link = await own_proxy.catch()
             node.signal(signal.SIGSTOP)
             if mid_statement:
-                link.send(-len(proxy.SYNC))
+                link.send_all_but_the_commit()
             async with trial.recovery():
                 past_leases = asyncio.create_task(asyncio.sleep(workload.LEASE_S + 1))
                 await _confirm(trial, link, "active" if mid_statement else "idle in transaction")

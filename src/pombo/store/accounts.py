@@ -18,6 +18,9 @@ _TURN_COLUMNS = columns(Account).removesuffix(", ledger").replace(" metadata,", 
 _SELECT_FOR_TURN = f"""SELECT {_TURN_COLUMNS},
     CASE WHEN octet_length(ledger) <= 8192 THEN ledger END, backlog, octet_length(ledger)
     FROM accounts"""
+LOCK_FREE = f"{_SELECT_FOR_TURN} WHERE id = ANY($1) FOR NO KEY UPDATE SKIP LOCKED"
+LOCK_WAKING = f"""{_SELECT_FOR_TURN} WHERE wake_at <= $1 AND NOT id = ANY($3)
+    ORDER BY wake_at LIMIT $2 FOR NO KEY UPDATE SKIP LOCKED"""
 _LEDGER = Account.__struct_fields__.index("ledger")
 _decode_ledger = msgspec.json.Decoder(Ledger).decode
 
@@ -53,7 +56,7 @@ def _accounts(rows: Sequence[Row]) -> list[Account]:
     return [_account(row, row[_LEDGER]) for row in rows]
 
 
-def _locked(rows: Sequence[Row]) -> list[Locked]:
+def as_locked(rows: Sequence[Row]) -> list[Locked]:
     return [Locked(row[1], row[-1], row) for row in rows]
 
 
@@ -91,14 +94,7 @@ async def lock(tx: Transaction, account_id: str) -> list[Account]:
 
 async def lock_free(tx: Transaction, account_ids: list[str]) -> list[Locked]:
     """Lock those of these accounts that no other transaction holds."""
-    sql = f"{_SELECT_FOR_TURN} WHERE id = ANY($1) FOR NO KEY UPDATE SKIP LOCKED"
-    return _locked(await tx.fetch(sql, account_ids))
-
-
-async def lock_waking(tx: Transaction, limit: int, but_not: list[str]) -> list[Locked]:
-    sql = f"""{_SELECT_FOR_TURN} WHERE wake_at <= $1 AND NOT id = ANY($3)
-        ORDER BY wake_at LIMIT $2 FOR NO KEY UPDATE SKIP LOCKED"""
-    return _locked(await tx.fetch(sql, tx.now, limit, but_not))
+    return as_locked(await tx.fetch(LOCK_FREE, account_ids))
 
 
 async def read_locked(tx: Transaction, locked: Sequence[Locked]) -> list[Account]:
@@ -107,13 +103,6 @@ async def read_locked(tx: Transaction, locked: Sequence[Locked]) -> list[Account
         rows = await tx.fetch("SELECT id, ledger FROM accounts WHERE id = ANY($1)", left_out)
         large = {row[0]: row[1] for row in rows}
     return [_account(each.row, large.get(each.id) or each.row[_LEDGER] or "") for each in locked]
-
-
-async def next_wake(tx: Transaction, but_not: list[str]) -> int | None:
-    sql = """SELECT wake_at FROM accounts WHERE wake_at IS NOT NULL AND NOT id = ANY($1)
-        ORDER BY wake_at LIMIT 1"""
-    rows = await tx.fetch(sql, but_not)
-    return rows[0][0] if rows else None
 
 
 async def sleeping(tx: Transaction, after_key: int, limit: int) -> list[int]:

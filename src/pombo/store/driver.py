@@ -10,6 +10,7 @@ from contextlib import AbstractAsyncContextManager
 from typing import Any, NamedTuple, Protocol
 
 Row = Sequence[Any]
+Query = tuple[str, Sequence[Row]]  # SQL, and the parameters of each time that it is to run.
 Clock = Callable[[], int]
 
 _LOCKOUTS = {
@@ -50,6 +51,9 @@ class LockedOut(Unavailable):
 
 
 class Transaction(Protocol):
+    """Each fetch is a round trip to the database, and so is the commit. A write is not: it may be
+    sent with the next fetch or with the commit, which then raises any error that it causes."""
+
     now: int  # By the database's clock, when the transaction began.
     monotonic_s: float  # By `time.monotonic`, just before `now` was read.
 
@@ -57,6 +61,9 @@ class Transaction(Protocol):
 
     async def fetch_each(self, sql: str, parameters: Sequence[Row]) -> Sequence[Row]:
         """Run a query once for each set of parameters, and give all of their rows, in order."""
+
+    async def fetch_together(self, *queries: Query) -> Sequence[Sequence[Row]]:
+        """Run the queries in order, in one round trip, and give the rows of each."""
 
     async def execute_each(self, sql: str, parameters: Sequence[Row]) -> None: ...
 
@@ -85,8 +92,12 @@ class Store(Protocol):
     def write(self, urgent: bool = False) -> AbstractAsyncContextManager[Transaction]:
         """Commits durably on leaving, or rolls back on an exception.
 
-        `urgent` is for the turn loop, which must not queue for a connection.
+        `urgent` is for the turn loop. It does not queue for a connection, and it begins in the same
+        round trip as its first fetch. Until that has returned, `now` is only an estimate.
         """
+
+    async def glance(self, sql: str, *parameters: Any) -> Sequence[Row]:
+        """One quick query outside any transaction, for polling. It does not check `pinned`."""
 
     def migrating(self) -> AbstractAsyncContextManager[Transaction]:
         """A write with no time limit, which one node holds at a time."""

@@ -8,16 +8,17 @@ from pombo.store.columns import columns
 from pombo.store.driver import Transaction
 
 _SELECT = f"SELECT {columns(Event)} FROM events"
+WITH_KEY = f"""{_SELECT} WHERE account = (SELECT key FROM accounts WHERE accounts.id = $1)
+    AND idempotency_key = $2"""
 
 
 async def with_ids(tx: Transaction, event_ids: list[str]) -> list[Event]:
     return [Event(*row) for row in await tx.fetch(f"{_SELECT} WHERE id = ANY($1)", event_ids)]
 
 
-async def with_keys(tx: Transaction, keys: Sequence[tuple[int, str]]) -> list[Event]:
-    """The events with these pairs of an account's key and an idempotency key."""
-    sql = f"{_SELECT} WHERE account = $1 AND idempotency_key = $2"
-    return [Event(*row) for row in await tx.fetch_each(sql, keys)]
+async def with_keys(tx: Transaction, keys: Sequence[tuple[str, str]]) -> list[Event]:
+    """By the account's id and the idempotency key."""
+    return [Event(*row) for row in await tx.fetch_each(WITH_KEY, keys)]
 
 
 async def free_keys(tx: Transaction, event_ids: list[str]) -> None:

@@ -39,7 +39,7 @@ class Entry(Struct):
 
 
 async def anything_waiting(tx: Transaction) -> tuple[bool, bool]:
-    """Whether the outbox has rows, and whether there are notices. An idle node asks only this."""
+    """Whether the outbox has rows, and whether there are notices."""
     sql = "SELECT (SELECT min(id) FROM outbox), (SELECT min(id) FROM notices)"
     [(row_id, notice_id)] = await tx.fetch(sql)
     return row_id is not None, notice_id is not None

@@ -137,14 +137,14 @@ async def test_a_turn_starts_only_so_many_attempts_of_one_account(world):
 
 @sqlite_only
 async def test_a_turn_reads_only_the_queues_that_it_can_serve(world, monkeypatch):
-    async def read(tx, query, wanted):
-        found = await real(tx, query, wanted)
-        rows.append(sum(map(len, found.values())))
-        return found
+    async def read(tx, heads, body_bytes):
+        bodies = await real(tx, heads, body_bytes)
+        rows.append(sum(len(head.rows) for head in heads))
+        return bodies
 
     await add(world, "wide", 200, policy="few-slots")
-    real, rows = queues.read, []
-    monkeypatch.setattr(queues, "read", read)
+    real, rows = queues.read_heads, []
+    monkeypatch.setattr(queues, "read_heads", read)
     queue(world, "wide", 4)
     await world.settle()
     assert (len(world.sender.sent), max(rows) <= 512) == (800, True)

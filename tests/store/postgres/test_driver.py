@@ -4,7 +4,7 @@ import time
 from contextlib import asynccontextmanager
 from urllib.parse import quote
 
-import asyncpg
+import psycopg
 import pytest
 
 from pombo.store import StoreError, Unavailable
@@ -79,9 +79,9 @@ def test_an_unescaped_password_is_refused_without_being_shown(password):
 
 def test_an_at_sign_in_a_password_and_ipv6_hosts_are_understood():
     location = locate("postgresql://me:a@b#@[2001:db8::1]:5433,[2001:db8::2]/app")
-    assert location.urls == [
-        "postgresql://me:a%40b%23@[2001:db8::1]:5433/app?",
-        "postgresql://me:a%40b%23@[2001:db8::2]/app?",
+    assert [(each["password"], each["host"], each.get("port")) for each in location.hosts] == [
+        ("a@b#", "2001:db8::1", "5433"),
+        ("a@b#", "2001:db8::2", None),
     ]
 
 
@@ -138,12 +138,59 @@ async def test_a_deadlock_is_an_outage_for_one_of_the_two(store):
 
 
 async def test_a_mistake_in_a_query_is_no_outage_and_rolls_back(store):
-    with pytest.raises(asyncpg.DivisionByZeroError):
+    with pytest.raises(psycopg.errors.DivisionByZero):
         async with store.write() as tx:
             await set_fact(tx, "new", "1")
             await tx.fetch("SELECT 1 / 0")
     async with store.read() as tx:
         assert await get_fact(tx, "new") is None
+
+
+@pytest.mark.parametrize("reads_after", [False, True])
+async def test_a_queued_write_that_fails_commits_nothing(store, reads_after):
+    insert = "INSERT INTO facts VALUES ($1, '')"
+    for _ in range(2):  # The second time, the connection knows which statements it has prepared.
+        with pytest.raises(psycopg.errors.UniqueViolation):
+            async with store.write() as tx:
+                await tx.execute_each(insert, [("new",), ("new",)])
+                await tx.execute_each("DELETE FROM facts WHERE name = $1", [("version",)])
+                if reads_after:
+                    await tx.fetch("SELECT 2")
+    async with store.read() as tx:
+        assert await get_fact(tx, "new") is None
+        assert await get_fact(tx, "version")
+
+
+@pytest.mark.parametrize(
+    ("kind", "values"),
+    [
+        ("text", ["", "NULL", None, '{"a":"b\\"}', "a,b", " é\u2028😀 ", "\\", "]"]),
+        ("text", ["line\nbreak\t\x01", "\\n", None]),
+        ("text", []),
+        ("bytea", [None, b"", b"\0\\x\xff"]),
+        ("bytea", [None]),
+        ("bigint", [-(2**63), 0, None, 2**63 - 1]),
+        ("boolean", [True, None, False]),
+    ],
+)
+async def test_values_come_back_as_they_were_sent(store, kind, values):
+    async with store.read() as tx:
+        in_array = await tx.fetch(f"SELECT unnest($1::{kind}[])", values)
+        singly = await tx.fetch_each(f"SELECT $1::{kind}", [(value,) for value in values])
+    assert in_array == singly == [(value,) for value in values]
+
+
+@pytest.mark.parametrize(("kind", "value"), [("text", "a\0b"), ("text[]", ["a\0b"])])
+async def test_text_with_a_nul_is_refused_and_never_cut_short(store, kind, value):
+    with pytest.raises(psycopg.DataError):
+        async with store.read() as tx:
+            await tx.fetch(f"SELECT $1::{kind}", value)
+
+
+async def test_more_than_the_sockets_hold_goes_both_ways_at_once(store):
+    blobs = [(bytes([number]) * 2**20,) for number in range(24)]
+    async with store.read() as tx:
+        assert await tx.fetch_each("SELECT $1::bytea", blobs) == blobs
 
 
 async def test_a_cancelled_write_leaves_nothing_behind(store):

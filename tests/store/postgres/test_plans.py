@@ -7,7 +7,8 @@ import pytest
 
 from pombo.domain.times import HOUR
 from pombo.store import events, purging
-from pombo.store.postgres.connection import SETTINGS, Connection
+from pombo.store.postgres.connection import SETTINGS
+from pombo.store.postgres.pipeline import Pipeline
 from tests.support.world import URL, World
 
 GROWING = {"endpoints", "events", "bodies", "deliveries", "attempts"}
@@ -23,15 +24,15 @@ def steps(plan):
 async def test_a_turn_looks_rows_up_and_scans_no_table(
     tmp_path, postgres_url, monkeypatch, statistics
 ):
-    parameter_counts, prepare = {}, Connection._prepare
+    parameter_counts, add = {}, Pipeline.add
 
-    async def noting(connection, sql):
-        statement = await prepare(connection, sql)
-        parameter_counts[sql] = len(statement.get_parameters())
-        return statement
+    def noting(pipeline, sql, parameters=((),), **options):
+        if parameters and parameters[0]:
+            parameter_counts[sql] = len(parameters[0])
+        return add(pipeline, sql, parameters, **options)
 
     async with World(tmp_path, postgres_url) as world:
-        monkeypatch.setattr(Connection, "_prepare", noting)
+        monkeypatch.setattr(Pipeline, "add", noting)
         await world.account(policy="simple")
         await world.endpoint()
         await world.endpoint(URL + "/ordered", ordered=True)
@@ -45,7 +46,7 @@ async def test_a_turn_looks_rows_up_and_scans_no_table(
     reads = []
     for number, (sql, count) in enumerate(parameter_counts.items()):
         await connection.execute(f"PREPARE query_{number} AS {sql}")
-        nulls = f"({', '.join(['NULL'] * count)})" if count else ""
+        nulls = f"({', '.join(['NULL'] * count)})"
         text = await connection.fetchval(f"EXPLAIN (FORMAT JSON) EXECUTE query_{number} {nulls}")
         reads += [
             (sql, "Index Cond" in step or "TID Cond" in step)

@@ -9,9 +9,7 @@ import pytest
 import trustme
 
 from pombo.store import StoreError
-from pombo.store.postgres import tls
 from pombo.store.postgres.driver import PostgresStore
-from pombo.store.postgres.urls import locate
 from tests.support.postgres import AS_USER, Postgres, require, server_directory
 
 AUTHORITY = trustme.CA()
@@ -26,13 +24,15 @@ def server():
     pem, ca, rules = directory / "server.pem", directory / "ca.pem", directory / "hba"
     AUTHORITY.issue_cert("localhost").private_key_and_cert_chain_pem.write_to_path(pem)
     AUTHORITY.cert_pem.write_to_path(ca)
-    rules.write_text("hostssl all certified all cert\nhost all pombo all trust\n")
+    rules.write_text(
+        "hostssl all certified all cert\nhost all scram all scram-sha-256\nhost all pombo all trust"
+    )
     pem.chmod(0o600)
     if AS_USER:
         shutil.chown(pem, AS_USER["user"])
     files = {"ssl_cert_file": pem, "ssl_key_file": pem, "ssl_ca_file": ca, "hba_file": rules}
     with Postgres(ssl="on", fsync="off", **files) as cluster:
-        cluster.sql("CREATE ROLE certified LOGIN")
+        cluster.sql("CREATE ROLE certified LOGIN; CREATE ROLE scram LOGIN PASSWORD 'secret'")
         cluster.ca = ca
         yield cluster
     shutil.rmtree(directory)
@@ -42,7 +42,6 @@ def server():
 def home(tmp_path, monkeypatch):
     monkeypatch.setenv("HOME", str(tmp_path))
     (tmp_path / ".postgresql").mkdir()
-    tls._context.cache_clear()  # Some tests change the system's authorities.
     return tmp_path
 
 
@@ -66,41 +65,39 @@ async def test_the_modes_that_verify_nothing(server, query, encrypted):
 
 @pytest.mark.parametrize(
     "query",
-    ["sslmode=require&channel_binding=require", "sslrootcert=system", "sslmode=verify-full"],
+    ["sslrootcert=system", "sslmode=require&sslrootcert=system", "sslmode=verify-full"],
 )
 async def test_the_certificate_and_name_are_checked_with_the_systems_authorities(
     server, query, monkeypatch
 ):
-    with pytest.raises(StoreError, match="certificate was refused"):
+    with pytest.raises(StoreError, match="certificate verify failed"):
         await is_encrypted(server, query)
     monkeypatch.setenv("SSL_CERT_FILE", str(server.ca))
-    tls._context.cache_clear()
     assert await is_encrypted(server, query)
-    with pytest.raises(StoreError, match="mismatch"):
+    with pytest.raises(StoreError, match="does not match"):
         await is_encrypted(server, query, host="127.0.0.1")
 
 
-async def test_channel_binding_is_read_from_the_environment(server, postgres, monkeypatch):
-    monkeypatch.setenv("PGCHANNELBINDING", "require")
-    assert await is_encrypted(server, f"sslrootcert={server.ca}")
-    with pytest.raises(StoreError, match="certificate was refused"):
-        await is_encrypted(server, "")
-    with pytest.raises(StoreError, match="rejected SSL"):
-        await is_encrypted(postgres, "")
+async def test_channel_binding_is_used_and_needs_tls(server, postgres):
+    assert await is_encrypted(server, "channel_binding=require&password=secret", user="scram")
+    with pytest.raises(StoreError, match="channel binding"):
+        await is_encrypted(postgres, "channel_binding=require")
 
 
 async def test_the_files_at_home_are_used(server, home):
     client = AUTHORITY.issue_cert("client.test", common_name="certified")
-    client.private_key_and_cert_chain_pem.write_to_path(home / ".postgresql/postgresql.crt")
+    client.cert_chain_pems[0].write_to_path(home / ".postgresql/postgresql.crt")
+    client.private_key_pem.write_to_path(key := home / ".postgresql/postgresql.key")
+    key.chmod(0o600)
     assert await is_encrypted(server, "sslmode=allow", user="certified")
     trustme.CA().cert_pem.write_to_path(home / ".postgresql/root.crt")
-    with pytest.raises(StoreError, match="certificate was refused"):
+    with pytest.raises(StoreError, match="certificate verify failed"):
         await is_encrypted(server, "sslmode=require")
 
 
 async def test_a_service_file_keeps_its_protection(server, home):
     (home / ".pg_service.conf").write_text("[hooks]\nsslmode=verify-full\n")
-    with pytest.raises(StoreError, match="certificate was refused"):
+    with pytest.raises(StoreError, match="certificate verify failed"):
         await is_encrypted(server, "service=hooks")
 
 
@@ -119,26 +116,19 @@ async def test_a_home_that_cannot_be_read_stops_nothing(server, monkeypatch, que
 
 
 @pytest.mark.parametrize(
-    "option",
+    ("option", "variable", "why"),
     [
-        "gssencmode=require",
-        "require_auth=scram-sha-256",
-        "requirepeer=postgres",
-        "sslcertmode=require",
-        "channel_binding=required",
-        "sslmode=verify-ca",
+        ("gssencmode=require", "PGGSSENCMODE", "GSSAPI"),
+        ("require_auth=scram-sha-256", "PGREQUIREAUTH", "authentication method"),
+        ("channel_binding=require", "PGCHANNELBINDING", "channel binding"),
+        ("channel_binding=required", "PGCHANNELBINDING", "channel_binding"),
+        ("sslcertmode=require", "PGSSLCERTMODE", "certificate"),
+        ("sslmode=verify-ca", "PGSSLMODE", "root certificate"),
     ],
 )
-def test_a_promise_that_cannot_be_kept_is_refused(option, monkeypatch):
-    name, value = option.split("=")
-    with pytest.raises(StoreError, match=name):
-        locate(f"postgresql://db.test/app?{option}")
-    monkeypatch.setenv(tls.VARIABLES[name], value)
-    with pytest.raises(StoreError, match=name):
-        locate("postgresql://db.test/app")
-
-
-@pytest.mark.parametrize("place", ["db.test/app?sslmode=disable", "/app?host=/run/postgresql"])
-def test_channel_binding_is_refused_where_there_is_no_tls(place):
-    with pytest.raises(StoreError, match="channel_binding"):
-        locate(f"postgresql://{place}&channel_binding=require")
+async def test_a_promise_that_is_not_kept_is_refused(server, option, variable, why, monkeypatch):
+    with pytest.raises(StoreError, match=why):
+        await is_encrypted(server, option)
+    monkeypatch.setenv(variable, option.partition("=")[2])
+    with pytest.raises(StoreError, match=why):
+        await is_encrypted(server, "")

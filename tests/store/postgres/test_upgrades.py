@@ -7,7 +7,6 @@ import pytest
 
 from pombo.store import Unavailable, migrate
 from pombo.store.admin import rekeying
-from pombo.store.postgres.connection import Connection
 from pombo.store.postgres.driver import PostgresStore
 from pombo.store.vault import Vault
 from tests.support.nodes import Nodes, eventually
@@ -79,17 +78,28 @@ async def test_a_migration_waits_for_writes_under_way_and_refuses_later_ones(
     await older.close()
 
 
-async def test_the_check_costs_no_round_trip(store, monkeypatch):
+async def test_a_turn_or_a_glance_never_keeps_a_migration_waiting_for_its_tables(store, url):
+    older = await PostgresStore.open(url)
+    await migrate.require_current(older)
+    async with store.migrating() as migration:
+        await migration.lock_out_nodes()
+        await migration.run_script("LOCK TABLE outbox")
+        both = "SELECT (SELECT 1 FROM accounts), (SELECT 1 FROM outbox)"
+        with pytest.raises(Unavailable, match="being upgraded"):
+            async with older.write(urgent=True) as tx:
+                await tx.fetch(both)
+        with pytest.raises(Unavailable, match="lock timeout"):
+            await older.glance(both)
+    await older.close()
+
+
+async def test_a_turn_that_reads_nothing_still_commits_only_after_the_checks(store):
     await migrate.require_current(store)
-    async with store.write() as tx:
-        pass
-    statements = []
-    with tx.raw.query_logger(statements.append):
-        monkeypatch.setattr(Connection, "_run", None)  # Prepared statements are not logged.
-        await tx.begin("READ COMMITTED", "pombo write", store.pinned)
-        await tx.commit()
-        await asyncio.sleep(0)
-    assert [each.query.split()[0] for each in statements] == ["BEGIN", "COMMIT"]
+    store.pinned["version"] = "0"
+    with pytest.raises(Unavailable, match="newer Pombo"):
+        async with store.write(urgent=True) as tx:
+            await tx.execute_each("INSERT INTO facts VALUES ($1, '')", [("late",)])
+    assert await store.glance("SELECT 1 FROM facts WHERE name = 'late'") == []
 
 
 @pytest.mark.parametrize(

@@ -65,7 +65,7 @@ def _sqlite_path(settings: Settings) -> Path:
 @asynccontextmanager
 async def _opened(settings: Settings, beside_server: bool = False) -> AsyncIterator[Store]:
     """Open a database that already exists and has this version's format."""
-    from asyncpg import InsufficientPrivilegeError, UndefinedTableError
+    from psycopg.errors import InsufficientPrivilege, UndefinedTable
 
     from pombo.store.postgres.driver import PostgresStore
     from pombo.store.sqlite.driver import SqliteStore
@@ -78,8 +78,9 @@ async def _opened(settings: Settings, beside_server: bool = False) -> AsyncItera
     try:
         await require_current(store)
         yield store
-    except (UndefinedTableError, InsufficientPrivilegeError, apsw.Error) as error:
-        raise StoreError(f"{store.name} cannot be read as Pombo's database: {error}") from None
+    except (UndefinedTable, InsufficientPrivilege, apsw.Error) as error:
+        why = str(error).partition("\n")[0]
+        raise StoreError(f"{store.name} cannot be read as Pombo's database: {why}") from None
     finally:
         await store.close()
 

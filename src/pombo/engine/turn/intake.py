@@ -1,7 +1,7 @@
 """Checking events before a turn, and accepting them in it."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
 
 import msgspec
@@ -10,6 +10,7 @@ from pombo.checker import Check
 from pombo.config import Settings
 from pombo.domain import envelopes
 from pombo.domain.ids import checked_id, new_event_id
+from pombo.domain.records import Event
 from pombo.domain.refusal import Refusal, invalid, not_found
 from pombo.domain.times import from_datetime
 from pombo.engine.turn.inbox import Accepted, Answer
@@ -101,17 +102,27 @@ def read_entry(entry: Entry) -> BatchEvent:
         raise Refusal.of_input(error) from None
 
 
+def keys_of(publications: Iterable[Publication]) -> list[tuple[str, str]]:
+    """Each idempotency key, after the id of its account."""
+    return list({(e.account_id, e.idempotency_key) for e in publications if e.idempotency_key})
+
+
 async def accept(
-    unit: UnitOfWork, publications: Sequence[Publication], in_doubt: list[str]
+    unit: UnitOfWork,
+    publications: Sequence[Publication],
+    in_doubt: list[str],
+    keyed: list[Event] | None = None,
 ) -> list[Answer]:
-    """One answer for each publication. An account that the unit has not locked does not exist."""
+    """One answer for each publication. An account that the unit has not locked does not exist.
+
+    `keyed` has the stored events with the same idempotency keys, if they have been read already.
+    """
     tx, locked_accounts = unit.tx, unit.locked_accounts
-    keys = {
-        (locked_accounts[each.account_id].account.key, each.idempotency_key)
-        for each in publications
-        if each.idempotency_key and each.account_id in locked_accounts
-    }
-    keyed = await events.with_keys(tx, list(keys))
+    if keyed is None:
+        keyed = await events.with_keys(tx, keys_of(publications))
+    if keyed:
+        account_keys = {locked.account.key for locked in locked_accounts.values()}
+        keyed = [event for event in keyed if event.account in account_keys]
     kept_since = unit.context.settings.retention.history_since(tx.now)
     await events.free_keys(tx, [event.id for event in keyed if event.created_at < kept_since])
     first = {(e.account, e.idempotency_key): e for e in keyed if e.created_at >= kept_since}

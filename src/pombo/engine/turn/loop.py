@@ -222,6 +222,7 @@ class Loop:
     async def _hold_leases(self) -> None:
         """After an outage other nodes hold results too: give them time before taking over."""
         async with self._context.store.write(urgent=True) as tx:
+            await tx.read_clock()
             self._context.leases_hold_until = tx.now + LEASE_MARGIN
         self._holding_leases = False
 

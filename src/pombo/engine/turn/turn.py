@@ -9,7 +9,7 @@ from functools import partial
 
 from msgspec import Struct
 
-from pombo.domain.records import TEST_GENERATION, Account
+from pombo.domain.records import TEST_GENERATION, Account, Event
 from pombo.domain.unservable import Unservable
 from pombo.engine.turn import intake
 from pombo.engine.turn.budget import Budget
@@ -21,10 +21,11 @@ from pombo.engine.unit_of_work import NodeContext, UnitOfWork
 from pombo.rules import dispatch, results
 from pombo.rules.dispatch import Start
 from pombo.rules.locked_account import LockedAccount
-from pombo.store import Transaction, accounts, events, queues
+from pombo.store import Transaction, accounts, events, queues, turns
 
 _WAKING_ACCOUNTS = 128
 _WAITING_TESTS = 100
+_BODIES_WITH_HEADS = 1024 * 1024
 
 
 class Scope(Struct):
@@ -54,6 +55,7 @@ class Turn:
         self._budget = budget
         self._drain = Drain()
         self._in_outbox: set[str] = set()
+        self._keyed_events: list[Event] | None = None
         self._locked_accounts: dict[str, LockedAccount] = {}
 
         self.locked_ids: set[str] = set()  # Locked and read.
@@ -104,21 +106,22 @@ class Turn:
         await unit.load_accounts(found)
 
     async def _lock(self, unit: UnitOfWork) -> list[accounts.Locked]:
-        tx, but_not, found = unit.tx, self._scope.but_not, []
+        """Accounts get send capacity in the order of the result, so the waking ones are first."""
+        tx, but_not, scan = unit.tx, self._scope.but_not, None
         wanted = self.inputs.account_ids().union(self._scope.called)
         if self.scan_due:
-            # These come first, because accounts get send capacity in the order of their locking.
             limit = min(self._budget.scaled(_WAKING_ACCOUNTS), self._in_flight.capacity().free)
-            found = await accounts.lock_waking(tx, limit, but_not)
-            self.next_wake = await accounts.next_wake(tx, but_not + [each.id for each in found])
+            scan = turns.Scan(limit, but_not)
+        keys = intake.keys_of(each.publication for each in self.inputs.waiting)
+        found, self._keyed_events, left = await turns.lock_and_read(tx, list(wanted), keys, scan)
+        self.next_wake = left.wake_at
+        if left.in_outbox:
             await self._claim_outbox(unit)
-            wanted |= self._in_outbox.difference(but_not)
-        wanted.difference_update(each.id for each in found)
-        if wanted:
-            found += await accounts.lock_free(tx, list(wanted))
-            wanted.difference_update(each.id for each in found)
-            if wanted:
-                self.skipped = await accounts.existing(tx, list(wanted))
+            if more := self._in_outbox.difference(but_not, wanted, (each.id for each in found)):
+                found += await accounts.lock_free(tx, list(more))
+                wanted |= more
+        if missing := wanted.difference([each.id for each in found]):
+            self.skipped = await accounts.existing(tx, list(missing))
         return found
 
     async def _claim_outbox(self, unit: UnitOfWork) -> None:
@@ -154,7 +157,8 @@ class Turn:
                 taken.append(waiting)
         if taken:
             in_doubt = [each.publication.id for each in taken if each.in_doubt]
-            answers = await intake.accept(unit, [each.publication for each in taken], in_doubt)
+            publications = [each.publication for each in taken]
+            answers = await intake.accept(unit, publications, in_doubt, self._keyed_events)
             self.answers = list(zip(taken, answers, strict=True))
 
     async def _drain_outbox(self, unit: UnitOfWork) -> None:
@@ -190,20 +194,9 @@ class Turn:
             for head in self._budget.shorten(locked, dispatch.heads_to_read(locked, capacity))
         }
         if heads:
-            by_due, by_age, pages = [], [], []
-            for endpoint_id, head in heads.items():
-                queue = endpoint_id, head.lane.generation, head.limit
-                if head.endpoint.ordered:
-                    by_age.append((*queue, head.lane.last_cut_at))
-                else:
-                    by_due.append(queue)
-                if head.page_after is not None:
-                    pages.append((*queue[:2], head.page_limit, head.page_after))
-            found = await queues.read(unit.tx, queues.BY_DUE, by_due)
-            found |= await queues.read(unit.tx, queues.BY_AGE_AFTER, by_age)
-            found_pages = await queues.read(unit.tx, queues.BY_AGE_AFTER, pages)
-            for endpoint_id, head in heads.items():
-                head.rows, head.page = found[endpoint_id], found_pages[endpoint_id]
+            # Where a query costs no round trip, only the bodies that are needed are read.
+            body_bytes = _BODIES_WITH_HEADS if self._context.store.shared else 0
+            self.bodies = await queues.read_heads(unit.tx, heads.values(), body_bytes)
         allowance = self._budget.starts
         for locked in unit.locked_accounts.values():
             chosen: list[Start] = []
@@ -219,10 +212,9 @@ class Turn:
 
     async def _read_bodies(self, unit: UnitOfWork) -> None:
         """Retention leaves a body alone while any of its deliveries is still to end."""
-        self.bodies = unit.changes.bodies
+        self.bodies |= unit.changes.bodies
         if stored := {start.delivery.event_id for start in self.starts} - self.bodies.keys():
-            found = await events.bodies(unit.tx, list(stored))
-            self.bodies = self.bodies | found
+            self.bodies |= await events.bodies(unit.tx, list(stored))
             for start in self.starts:
                 if start.delivery.event_id not in self.bodies:
                     why = f"its delivery {start.delivery.id} has no body"

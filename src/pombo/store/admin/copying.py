@@ -1,26 +1,20 @@
 """Copying a SQLite database into an empty PostgreSQL schema, in one transaction."""
 
-from collections.abc import Callable, Iterator
-from datetime import datetime
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator
 
 import apsw
-import asyncpg
+import psycopg
 
-from pombo.store.driver import Row, StoreError
+from pombo.store.driver import Row, StoreError, Unavailable, Write
 from pombo.store.migrate import apply_migrations
 from pombo.store.postgres.connection import Connection
 from pombo.store.postgres.driver import PostgresStore
 
-_STEP = 1000
-_COLUMNS = """SELECT attname, atttypid::regtype::text, attidentity <> '' FROM pg_attribute
+_BATCH_ROWS = 2000
+_BATCH_BYTES = 8 * 1024 * 1024
+_COLUMNS = """SELECT attname, attidentity <> '' FROM pg_attribute
     WHERE attrelid = $1::text::regclass AND attnum > 0 AND NOT attisdropped"""
 _TABLES = "SELECT tablename FROM pg_tables WHERE schemaname = 'pombo'"
-# For the types that SQLite does not have.
-_READERS: dict[str, Callable[[Any], Any]] = {
-    "boolean": bool,
-    "timestamp with time zone": datetime.fromisoformat,
-}
 
 
 def count_rows(source: apsw.Connection) -> int:
@@ -42,7 +36,7 @@ async def copy(
         for (table,) in await tx.fetch(_TABLES):
             try:
                 await _copy_table(source, tx, table, advance)
-            except (asyncpg.PostgresError, asyncpg.InterfaceError, OSError) as error:
+            except (psycopg.Error, Unavailable) as error:
                 why = str(error).partition("\n")[0]
                 raise StoreError(f"Nothing was copied: table {table}: {why}") from None
             except (ValueError, TypeError) as error:
@@ -53,26 +47,26 @@ async def _copy_table(
     source: apsw.Connection, tx: Connection, table: str, advance: Callable[[int], None]
 ) -> None:
     columns = await tx.fetch(_COLUMNS, table)
-    names = [name for name, _, _ in columns]
-    readers = [(at, _READERS[kind]) for at, (_, kind, _) in enumerate(columns) if kind in _READERS]
-
-    def rows() -> Iterator[Row]:
-        count = 0
-        for count, row in enumerate(source.execute(f"SELECT {', '.join(names)} FROM {table}"), 1):
-            values = list(row)
-            for at, read in readers:
-                if values[at] is not None:
-                    values[at] = read(values[at])
-            yield values
-            if count % _STEP == 0:
-                advance(_STEP)
-        advance(count % _STEP)
-
+    insert = Write(table, tuple(name for name, _ in columns))
     await tx.run_script(f"TRUNCATE {table}")  # Migrations put rows in some tables.
-    await tx.raw.copy_records_to_table(table, columns=names, records=rows())
+    for rows in _batches(source.execute(f"SELECT {', '.join(insert.columns)} FROM {table}")):
+        await tx.write_rows({insert: rows})
+        await tx.flush()
+        advance(len(rows))
     await tx.run_script(f"ANALYZE {table}")
     # Not the largest key that is left: one that was deleted must not be given out again.
     used = source.execute("SELECT seq FROM sqlite_sequence WHERE name = ?", (table,)).get
-    for name, _, is_serial in columns:
+    for name, is_serial in columns:
         if is_serial and used:
             await tx.fetch("SELECT setval(pg_get_serial_sequence($1, $2), $3)", table, name, used)
+
+
+def _batches(rows: Iterable[Row]) -> Iterator[list[Row]]:
+    batch, size = [], 0
+    for row in rows:
+        batch.append(row)
+        size += sum([len(value) for value in row if isinstance(value, str | bytes)])
+        if len(batch) == _BATCH_ROWS or size > _BATCH_BYTES:
+            yield batch
+            batch, size = [], 0
+    yield batch

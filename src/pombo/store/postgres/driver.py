@@ -1,20 +1,20 @@
 """The PostgreSQL driver: a small pool of connections to whichever host takes writes."""
 
 import asyncio
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
-from typing import Self
+from typing import Any, Self
 
-import asyncpg
+import psycopg
 import structlog
 
-from pombo.store.driver import Clock, LockedOut, StoreError, Unavailable
+from pombo.store.driver import Clock, LockedOut, Row, StoreError, Unavailable
 from pombo.store.migrate import get_fact
 from pombo.store.polling import poll
 from pombo.store.postgres.connection import SETTINGS, Connection
 from pombo.store.postgres.urls import locate
 
-# With the turn loop's and the watchdog's, a process has at most 12 connections.
+# With one for each of three turns and one for glances, a process has at most 14 connections.
 _READERS = 4
 _WRITERS = 6
 _POOL_WAIT_S = 5
@@ -26,14 +26,14 @@ _MIGRATION_LOCK = int.from_bytes(b"pombo")
 _READ = "REPEATABLE READ READ ONLY", "pombo read"
 _WRITE = "READ COMMITTED", "pombo write"
 _MIGRATE = "READ COMMITTED", "pombo migration"
-_WATCH = "READ COMMITTED READ ONLY", "pombo watch"
 _WITHOUT_LIMITS = "SET LOCAL statement_timeout = 0;" + "".join(
     f"SET LOCAL {name} = on;" for name in SETTINGS if name.startswith("enable_")
 )
 # A transaction that waits for a lock or for a standby is not at fault, so it is not ended.
 _END_OVERDUE = """SELECT pg_terminate_backend(pid) FROM pg_stat_activity
     WHERE datname = current_database() AND usename = session_user
-    AND application_name ~ '^pombo write [0-9]+' AND xact_start < now() - make_interval(secs => $1)
+    AND application_name ~ '^pombo write($| [0-9]+)'
+    AND xact_start < now() - make_interval(secs => $1)
     AND wait_event_type IS DISTINCT FROM 'Lock' AND wait_event IS DISTINCT FROM 'SyncRep'"""
 # By default, vacuum starts when a fifth of a table is dead, which is too late for a queue that
 # shares its table with the history. At the default cost limit of 200, vacuum cannot keep up with a
@@ -66,6 +66,7 @@ class PostgresStore:
         self._idle: list[Connection] = []
         self._readers = asyncio.Semaphore(_READERS)
         self._writers = asyncio.Semaphore(_WRITERS)
+        self._glancers = asyncio.Semaphore(1)
         self._watchdog: asyncio.Task[None] | None = None
 
     @classmethod
@@ -84,7 +85,7 @@ class PostgresStore:
         return self._transaction(_READ, self._readers)
 
     def write(self, urgent: bool = False) -> AbstractAsyncContextManager[Connection]:
-        return self._transaction(_WRITE, None if urgent else self._writers)
+        return self._transaction(_WRITE, None if urgent else self._writers, not urgent)
 
     @asynccontextmanager
     async def migrating(self) -> AsyncIterator[Connection]:
@@ -101,84 +102,91 @@ class PostgresStore:
                         raise LockedOut(name)
                 await tx.read_clock()
                 yield tx
-        except (asyncpg.InsufficientPrivilegeError, asyncpg.InvalidSchemaNameError) as error:
+        except (psycopg.errors.InsufficientPrivilege, psycopg.errors.InvalidSchemaName) as error:
             raise StoreError(
-                f"{self.name}: {error}. Pombo's role must own the schema `pombo`: "
-                "CREATE SCHEMA pombo AUTHORIZATION the_role. "
+                f"{self.name}: {error.diag.message_primary}. Pombo's role must own the schema "
+                "`pombo`: CREATE SCHEMA pombo AUTHORIZATION the_role. "
                 "Or run `pombo db migrate` first, as the role that does."
             ) from None
 
+    async def glance(self, sql: str, *parameters: Any) -> Sequence[Row]:
+        async with self._connection(self._glancers, _TRANSACTION_S) as connection:
+            return await connection.glance(sql, *parameters)
+
     @asynccontextmanager
     async def _transaction(
-        self, kind: tuple[str, str], share: asyncio.Semaphore | None
+        self, kind: tuple[str, str], share: asyncio.Semaphore | None, wait_for_begin: bool = True
+    ) -> AsyncIterator[Connection]:
+        async with self._connection(share, None if kind is _MIGRATE else _TRANSACTION_S) as tx:
+            try:
+                tx.begin(*kind, {} if kind is _MIGRATE else self.pinned)
+                if wait_for_begin:
+                    await tx.flush()
+                yield tx
+                await tx.commit()
+            except Exception:
+                with suppress(Unavailable):
+                    await tx.roll_back()
+                raise
+
+    @asynccontextmanager
+    async def _connection(
+        self, share: asyncio.Semaphore | None, limit_s: float | None
     ) -> AsyncIterator[Connection]:
         if share:
             await _wait_for(share)
         try:
-            tx = self._take_idle() or await self._connect()
-            deadline = asyncio.get_running_loop().call_later(_TRANSACTION_S, tx.raw.terminate)
-            if kind is _MIGRATE:
-                deadline.cancel()
+            connection = self._take_idle() or await self._connect()
+            pipeline, call_later = connection.pipeline, asyncio.get_running_loop().call_later
+            deadline = limit_s and call_later(limit_s, pipeline.close, f"no answer in {limit_s} s")
             try:
-                await tx.begin(*kind, self.pinned if kind in (_READ, _WRITE) else {})
-                yield tx
-                await tx.commit()
-            except LockedOut:  # Unlike in an outage, the connections are still good.
-                await tx.run_script("ROLLBACK")
-                raise
+                yield connection
             except Unavailable:
-                self._drop_idle()  # They lead to the same server, and each would fail in its turn.
-                tx.raw.terminate()
-                raise
-            except Exception:
-                with suppress(Unavailable):
-                    await tx.run_script("ROLLBACK")
-                raise
-            except BaseException:  # Cancelled, perhaps in the middle of a statement.
-                tx.raw.terminate()
+                if pipeline.closed:
+                    self._drop_idle()  # They lead to the same server, so each would fail too.
                 raise
             finally:
-                deadline.cancel()
-                if tx.raw.is_closed() or tx.raw.is_in_transaction():
-                    tx.raw.terminate()
-                else:
-                    self._idle.append(tx)
+                if deadline:
+                    deadline.cancel()
+                if pipeline.is_idle:
+                    self._idle.append(connection)
+                else:  # It is broken, or its user was cancelled in the middle of a transaction.
+                    pipeline.close()
         finally:
             if share:
                 share.release()
 
     def _take_idle(self) -> Connection | None:
         while self._idle:
-            if not (connection := self._idle.pop()).raw.is_closed():
+            if not (connection := self._idle.pop()).pipeline.closed:
                 return connection
         return None
 
     def _drop_idle(self) -> None:
         while self._idle:
-            self._idle.pop().raw.terminate()
+            self._idle.pop().pipeline.close()
 
     async def _connect(self) -> Connection:
         """Try the hosts in order, starting with the one that last took a connection."""
-        urls, reasons = self._location.urls, []
-        for url in list(urls):
+        hosts, reasons = self._location.hosts, []
+        for host in list(hosts):
             try:
                 connection = await Connection.open(
-                    url, self._location.tls[url], self._location.connect_timeout_s, self._clock
+                    host, self._location.connect_timeout_s, self._clock
                 )
             except Unavailable as error:
                 reasons.append(str(error))
             else:
-                urls.insert(0, urls.pop(urls.index(url)))
+                hosts.insert(0, hosts.pop(hosts.index(host)))
                 return connection
         raise Unavailable("; ".join(reasons))
 
     async def _end_overdue(self) -> None:
         """End a frozen node's transactions. No timeout does if it froze while sending a query."""
         try:
-            async with self._transaction(_WATCH, None) as tx:
-                if ended := await tx.fetch(_END_OVERDUE, _OVERDUE_S):
-                    log.warning("ended overdue transactions", count=len(ended))
-        except asyncpg.PostgresError as error:
+            if ended := await self.glance(_END_OVERDUE, _OVERDUE_S):
+                log.warning("ended overdue transactions", count=len(ended))
+        except psycopg.Error as error:
             log.warning("overdue transactions cannot be ended", error=str(error))
 
     async def close(self) -> None:

@@ -1,32 +1,29 @@
-"""Reading a connection URL as libpq would, into one URL for each host that asyncpg accepts."""
+"""Reading a connection URL as libpq would, into its options for each host."""
 
 import configparser
 import os
 import re
 from pathlib import Path
-from urllib.parse import parse_qsl, quote, unquote, urlencode
+from urllib.parse import parse_qsl, quote, unquote
 
 from msgspec import Struct
+from psycopg.pq import Conninfo
 
 from pombo.store.driver import StoreError
 from pombo.store.postgres import tls
-from pombo.store.postgres.tls import Tls
 
 _CONNECT_TIMEOUT_S = 5
 _URL = re.compile(r"postgres(?:ql)?://(?:([^/?]*)@)?([^/?#@]*)(/[^?#@]*)?(?:\?([^#]*))?")
 _HOST = re.compile(r"(\[[^\]]+\]|[^:\[\]]*)(:\d{1,5})?")
-# For other clients: asyncpg would pass these on to the server, which refuses them.
-_NOT_OURS = re.compile(
-    "keepalives.*|load_balance_hosts|pgbouncer|sslcompression|sslsni|target_session_attrs"
-    f"|tcp_user_timeout|{'|'.join(tls.VARIABLES)}"
-)
+_KEYWORDS = {option.keyword.decode() for option in Conninfo.get_defaults()}
+# Pombo chooses the host by itself, and `pgbouncer` is an option of other clients.
+_IGNORED = ("load_balance_hosts", "target_session_attrs", "pgbouncer")
 
 
 class Location(Struct):
     name: str  # Without the user, the password and the options.
-    urls: list[str]
+    hosts: list[dict[str, str]]  # libpq's options for each.
     connect_timeout_s: int
-    tls: dict[str, Tls]  # By URL.
 
 
 def locate(url: str) -> Location:
@@ -48,29 +45,47 @@ def locate(url: str) -> Location:
     if not timeout_s.isdecimal():
         raise StoreError("database: connect_timeout must be a whole number of seconds.")
 
-    login = login and ":".join(quote(unquote(each), "") for each in login.split(":", 1)) + "@"
-    query = urlencode({name: v for name, v in options.items() if not _NOT_OURS.fullmatch(name)})
-    given, by_url = _with_defaults(options), {}
-    for host in hosts:
-        on_socket = unquote(host or given.get("host", "/")).startswith("/")
-        by_url[f"postgresql://{login}{host}{path}?{query}"] = tls.choose(given, on_socket)
+    user, _, password = map(unquote, login.partition(":"))
+    in_url = {"user": user, "password": password, "dbname": unquote(path[1:])}
+    common = _for_libpq(options) | tls.overrides(_with_defaults(options)) | _given(in_url)
     return Location(
         name=f"postgresql://{','.join(hosts)}{path}",
-        urls=list(by_url),
+        hosts=[common | _host_and_port(host) for host in hosts],
         connect_timeout_s=int(timeout_s) or _CONNECT_TIMEOUT_S,
-        tls=by_url,
     )
+
+
+def _for_libpq(options: dict[str, str]) -> dict[str, str]:
+    """An option that libpq does not know is taken to be one of the server's settings."""
+    known, flags = {}, options.get("options", "")
+    for name, value in options.items():
+        if name in _IGNORED:
+            continue
+        if name in _KEYWORDS:
+            known[name] = value
+        else:
+            flags += f" -c {name}=" + re.sub(r"[\s\\]", r"\\\g<0>", value)
+    return _given(known | {"options": flags.strip(), "client_encoding": "UTF8"})
+
+
+def _host_and_port(host: str) -> dict[str, str]:
+    name, port = re.split(r"(?::(\d+))?$", host)[:2]
+    return _given({"host": unquote(name).strip("[]"), "port": port})
+
+
+def _given(options: dict[str, str]) -> dict[str, str]:
+    """libpq has defaults for those that are left out."""
+    return {name: value for name, value in options.items() if value}
 
 
 def _with_defaults(options: dict[str, str]) -> dict[str, str]:
     """The URL comes first, then the service that it names, then the environment."""
-    variables = tls.VARIABLES | {"host": "PGHOST"}
-    sources = [{name: os.environ.get(variable, "") for name, variable in variables.items()}]
-    if "service" in options:
+    sources = [{name: os.environ.get(variable, "") for name, variable in tls.VARIABLES.items()}]
+    if service := options.get("service") or os.getenv("PGSERVICE"):
         services = configparser.ConfigParser(interpolation=None)
         try:
             services.read(os.getenv("PGSERVICEFILE") or Path.home() / ".pg_service.conf")
-            sources.append(dict(services.items(options["service"])))
+            sources.append(dict(services.items(service)))
         except (configparser.Error, RuntimeError):
             raise StoreError("database: the service file does not define that service.") from None
     return {name: value for each in (*sources, options) for name, value in each.items() if value}

@@ -19,7 +19,7 @@ import apsw
 import msgspec
 
 from pombo.store.columns import insert
-from pombo.store.driver import Clock, LockedOut, Row, StoreError, Unavailable, Write
+from pombo.store.driver import Clock, LockedOut, Query, Row, StoreError, Unavailable, Write
 
 _CHECKPOINT_PAGES = 8000
 _OUTAGES = (apsw.FullError, apsw.IOError, apsw.BusyError, apsw.CantOpenError, apsw.ReadOnlyError)
@@ -67,6 +67,12 @@ class _Transaction:
         if not parameters:
             return []
         return self._connection.executemany(_translate(sql), parameters).fetchall()
+
+    async def fetch_together(self, *queries: Query) -> Sequence[Sequence[Row]]:
+        return [
+            await (self.fetch(sql, *sets[0]) if len(sets) == 1 else self.fetch_each(sql, sets))
+            for sql, sets in queries
+        ]
 
     async def execute_each(self, sql: str, parameters: Sequence[Row]) -> None:
         if parameters:
@@ -144,11 +150,19 @@ class SqliteStore:
 
     @asynccontextmanager
     async def read(self) -> AsyncIterator[_Transaction]:
+        with self._reader() as reader, reader:
+            yield self._begin(reader)
+
+    async def glance(self, sql: str, *parameters: Any) -> Sequence[Row]:
+        with self._reader() as reader:
+            return await _Transaction(reader, self._clock).fetch(sql, *parameters)
+
+    @contextmanager
+    def _reader(self) -> Iterator[apsw.Connection]:
         with _outages():
             reader = self._readers.pop() if self._readers else self._connect("PRAGMA query_only=1")
             try:
-                with reader:
-                    yield self._begin(reader)
+                yield reader
             finally:
                 self._readers.append(reader)
 
