@@ -73,6 +73,7 @@ async def stage(world, rounds=2):
         **{name: f"{paused}/{name}" for name in ("edit", "remove", "recover", "rotate", "secret")},
         "event-types": "event-types",
         "help": "help",
+        "activity": "activity",
         "missing": "endpoints/ep_0",
     }
     console = {
@@ -82,6 +83,8 @@ async def stage(world, rounds=2):
         "account": "account?id=acme",
         "event": f"events?id={event['id']}",
         "outbox": "outbox",
+        "audit": "audit?account=acme",
+        "hold": "hold",
         "sign-in": "sign-in",
     }
     return portal, console

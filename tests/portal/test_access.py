@@ -124,7 +124,7 @@ async def test_a_read_only_session_changes_nothing_and_sees_no_secret(world, ids
             assert not re.search('whsec_[^"]|path-token|header-token', response.text)
             if response.status_code != 403:
                 opened.append((method, response.status_code))
-    assert opened == [("GET", 200)] * 5
+    assert opened == [("GET", 200)] * 6
     assert await snapshot(world) == before
 
 

@@ -25,7 +25,7 @@ from pombo.engine.turn.loop import Loop
 from pombo.engine.unit_of_work import NodeContext, UnitOfWork
 from pombo.rules.dispatch import LEASE_MARGIN
 from pombo.rules.locked_account import LockedAccount
-from pombo.store import Clock, Store, StoreError, Transaction, Unavailable, accounts
+from pombo.store import Clock, Store, StoreError, Transaction, Unavailable, accounts, audit
 from pombo.store.driver import LockedOut
 from pombo.store.endpoints import EndpointCache
 from pombo.store.vault import KEY_CHECK, Vault
@@ -153,6 +153,9 @@ class Engine:
             if not unit.locked_accounts:
                 raise not_found("account")
             yield unit
+            who = audit.acting()
+            for entry in unit.changes.log:
+                entry.via, entry.actor = who.via, who.actor
         self.loop.note(unit)
 
     @asynccontextmanager

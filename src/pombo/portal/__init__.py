@@ -3,8 +3,8 @@
 from starlette.routing import BaseRoute
 
 from pombo.engine import Engine
-from pombo.portal import assets, entry, gate, unknown
-from pombo.portal.console import accounts, outbox
+from pombo.portal import assets, audit, entry, gate, unknown
+from pombo.portal.console import accounts, holds, outbox
 from pombo.portal.console import pages as console
 from pombo.portal.customer import actions, deliveries, editing, endpoints, reference
 
@@ -18,6 +18,8 @@ PAGES = [
     *deliveries.pages,
     *reference.pages,
     *console.pages,
+    *audit.pages,
+    *holds.pages,
     *accounts.pages,
     *outbox.pages,
 ]

@@ -12,6 +12,7 @@ from starlette.responses import HTMLResponse, RedirectResponse, Response
 from pombo import models
 from pombo.domain.refusal import Refusal
 from pombo.engine import Engine
+from pombo.operations import holds
 from pombo.operations.paging import Paging
 from pombo.operations.sessions import Realm, Session
 from pombo.portal.languages import choose_locale
@@ -58,6 +59,10 @@ class Visit:
     def endpoint(self) -> tuple[Engine, str, str]:
         """The first arguments of an operation on the endpoint in the path."""
         return self.engine, self.account.id, self.path["endpoint"]
+
+    @property
+    def service_is_held(self) -> bool:
+        return holds.service_is_held(self.engine)
 
     @property
     def environments(self) -> tuple[str, ...]:
