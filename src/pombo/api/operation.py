@@ -35,6 +35,11 @@ class Call(Struct, Generic[T]):
     def is_admin(self) -> bool:
         return self.scope == "admin"
 
+    @property
+    def traceparent(self) -> str | None:
+        header = self.headers.get(b"traceparent")
+        return None if header is None else header.decode("latin-1")
+
 
 class Reply(Struct):
     """For a handler whose status depends on what happened."""

@@ -88,6 +88,7 @@ class Settings(Table):
     default_policy: str = "standard"
     environments: Annotated[tuple[Label, ...], Meta(min_length=1)] = ("production", "sandbox")
     public_url: str | None = None
+    send_traceparent: bool = False
     network: Network = field(default_factory=Network)
     retention: Retention = field(default_factory=Retention)
     portal: Portal = field(default_factory=Portal)

@@ -266,6 +266,7 @@ class Delivery(Struct, gc=False):
     failed_at: int = 0  # When its latest failed attempt was recorded.
     not_before: int = 0  # The time until which that attempt's `Retry-After` asked Pombo to wait.
     extra_sends: int = 0  # How many failed extra attempts the receiver may have processed.
+    traceparent: str | None = None  # That of its event's publish. It never changes.
 
     @property
     def id(self) -> str:

@@ -1,11 +1,12 @@
 """One running node."""
 
 import asyncio
+import os
 import time
 from collections.abc import AsyncIterator, Callable, Coroutine
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from random import Random
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import structlog
 
@@ -31,6 +32,10 @@ from pombo.store.endpoints import EndpointCache
 from pombo.store.vault import KEY_CHECK, Vault
 from pombo.telemetry.change_log import log_changes
 from pombo.telemetry.counters import Counters
+from pombo.telemetry.tracing import start_tracing
+
+if TYPE_CHECKING:
+    from pombo.telemetry.spans import Spans
 
 _READY_S = 2
 
@@ -79,6 +84,9 @@ class Engine:
             stack.push_async_callback(engine.context.checker.close)
             await startup.prepare(store, settings, engine.vault, engine.context.cache)
             stack.push_async_callback(startup.hand_over, store, settings)
+            if spans := start_tracing(os.environ):
+                stack.push_async_callback(spans.close)
+                engine.trace_with(spans)
             stack.push_async_callback(engine._stop)
             engine._turns = engine.own(engine.loop.run())
             engine.own(engine.context.cache.follow())
@@ -87,6 +95,12 @@ class Engine:
             if settings.role != "api":
                 engine.own(retention.run(engine))
             yield engine
+
+    def trace_with(self, spans: "Spans") -> None:
+        self.context.tracing = True
+        self.watchers.append(spans.report)
+        if self.settings.send_traceparent:
+            self.in_flight.add_context = spans.with_traceparent
 
     def own(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
         """Run this for as long as the node does. If it dies, the node has failed."""

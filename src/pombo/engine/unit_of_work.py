@@ -40,6 +40,7 @@ class NodeContext:
         self.outbox_checks = OutboxChecks(self.checker)
         self.set_aside = SetAside()
         self.watchers: list[Watcher] = []
+        self.tracing = False
         self.leases_hold_until = 0
         self.next_in_outbox = ""  # The account whose outbox rows the next turn starts with.
 

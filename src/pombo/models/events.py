@@ -32,6 +32,7 @@ class NewEvent(Input):
     idempotency_key: Label | None = None
     channels: Annotated[list[Channel], Meta(max_length=MAX_CHANNELS)] | None = None
     tags: Annotated[list[Tag], Meta(max_length=MAX_TAGS)] | None = None
+    traceparent: str | None = None
 
 
 class BatchEvent(NewEvent, kw_only=True):

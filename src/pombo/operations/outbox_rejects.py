@@ -41,6 +41,8 @@ async def retry(engine: Engine, reject_id: str) -> models.Event:
         [answer] = await intake.accept(unit, [publication], [])
         if isinstance(answer, Refusal):
             raise answer
+        owner = unit.locked_accounts[entry.account].account
+        await audit.record(unit.tx, "outbox_reject.retried", owner, answer.event, row=number)
     return views.event(answer.event)
 
 

@@ -57,6 +57,14 @@ class Recorded(Struct, gc=False):
     attempt: Attempt
 
 
+class NewlyPublished(Struct, gc=False):
+    """A new event, with what tracing needs to know about it."""
+
+    account_id: str
+    event: Event
+    traceparent: str | None
+
+
 class Changes(Struct):
     """All that one transaction writes, for all of its accounts."""
 
@@ -72,6 +80,7 @@ class Changes(Struct):
     removed: list[str] = []
     log: list[LogEntry] = []
     notices: list[tuple[str, dict[str, Any]]] = []
+    published: list[NewlyPublished] = []
 
 
 class LockedAccount:

@@ -12,7 +12,7 @@ from pombo.domain.refusal import Refusal
 from pombo.domain.times import SECOND
 from pombo.models import Trigger
 from pombo.rules import limits, notices, routing, states, type_index
-from pombo.rules.locked_account import LockedAccount, apply_cuts
+from pombo.rules.locked_account import LockedAccount, NewlyPublished, apply_cuts
 
 TEST_TYPE = "webhook.test"
 TESTS_PER_MINUTE = 10
@@ -31,6 +31,7 @@ class Publication(Struct, gc=False):
     idempotency_key: str | None = None
     channels: list[str] | None = None
     tags: list[str] | None = None
+    traceparent: str | None = None
 
     def digest(self) -> bytes:
         # Digests are stored, so that of an event with no channels must never change.
@@ -56,6 +57,7 @@ def publish(locked: LockedAccount, publication: Publication) -> tuple[Event, lis
         delivery = new_delivery(
             locked, endpoint, "event", event.id, event.type, event.created_at, size
         )
+        delivery.traceparent = publication.traceparent
         if endpoint.state in states.MISSED:
             locked.end(delivery, states.MISSED[endpoint.state])
         elif backlog < limits.max_backlog(locked, endpoint):
@@ -148,4 +150,6 @@ def _record(locked: LockedAccount, publication: Publication) -> tuple[Event, int
     )
     body = locked.changes.bodies[event.id] = envelopes.wrap(event, publication.data)
     locked.changes.events.append(event)
+    published = NewlyPublished(publication.account_id, event, publication.traceparent)
+    locked.changes.published.append(published)
     return event, len(body)

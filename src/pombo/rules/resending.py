@@ -71,5 +71,6 @@ def _again(locked: LockedAccount, endpoint: Endpoint, old: Delivery) -> Delivery
     delivery = new_delivery(
         locked, endpoint, "resend", old.event_id, old.event_type, old.published_at, old.size
     )
+    delivery.traceparent = old.traceparent
     locked.queue(delivery, locked.now)
     return delivery

@@ -36,6 +36,7 @@ class Entry(Struct):
     idempotency_key: str | None = None
     channels: str | None = None  # A JSON array.
     tags: str | None = None  # A JSON array.
+    traceparent: str | None = None
 
 
 async def anything_waiting(tx: Transaction) -> tuple[bool, bool]:
@@ -82,7 +83,7 @@ async def read(tx: Transaction, row_ids: list[int]) -> list[Entry]:
             CASE WHEN octet_length(data) <= $2 THEN data END,
             substr(environment, 1, {_TOO_LONG}), CAST(occurred_at AS TEXT),
             substr(idempotency_key, 1, {_TOO_LONG}), substr(channels, 1, {_MAX_CHANNELS_CHARS}),
-            substr(tags, 1, {_MAX_TAGS_CHARS})
+            substr(tags, 1, {_MAX_TAGS_CHARS}), substr(traceparent, 1, {_TOO_LONG})
         FROM outbox WHERE id = ANY($1) FOR UPDATE"""
     entries = [Entry(*row) for row in await tx.fetch(sql, row_ids, MAX_DATA_BYTES)]
     return sorted(entries, key=lambda entry: entry.id)

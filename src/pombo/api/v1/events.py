@@ -61,7 +61,7 @@ def _split_batch(body: bytes) -> list[msgspec.Raw]:
     ACCOUNT + "/events",
     models.Published,
     body=models.NewEvent,
-    headers=("Idempotency-Key",),
+    headers=("Idempotency-Key", "traceparent"),
     statuses=(202, 200),
     refusals=(409,),
     max_bytes=models.MAX_DATA_BYTES + _OTHER_FIELDS_BYTES,
@@ -78,6 +78,7 @@ async def publish(call: Call[models.NewEvent]) -> Reply:
         if new.idempotency_key not in (None, key):
             raise invalid("idempotency_key", "it differs from the header; give one of the two.")
         new.idempotency_key = key
+    new.traceparent = new.traceparent or call.traceparent
     event, is_new = await publishing.publish(call.engine, call.account, new)
     return Reply(202 if is_new else 200, event)
 
@@ -88,6 +89,7 @@ async def publish(call: Call[models.NewEvent]) -> Reply:
     models.BatchResults,
     body=models.Batch,
     decode=_split_batch,
+    headers=("traceparent",),
     statuses=(202,),
     max_bytes=models.MAX_BATCH_BYTES,
     scope="publish",
@@ -96,17 +98,20 @@ async def publish_batch(call: Call[list[msgspec.Raw]]) -> models.BatchResults:
     """Publish up to 1,000 events, for any accounts. A bad event fails alone."""
     if len(call.input) > models.MAX_BATCH_EVENTS:
         raise Refusal("too_large", "`events`: a batch can have 1,000 events at most.")
-    results = await publishing.publish_batch(call.engine, list(map(_read, call.input)))
+    traceparent = call.traceparent
+    batch = [_read(raw, traceparent) for raw in call.input]
+    results = await publishing.publish_batch(call.engine, batch)
     return models.BatchResults(
         [models.Refused(wire.problem(r)) if isinstance(r, Refusal) else r for r in results]
     )
 
 
-def _read(raw: msgspec.Raw) -> models.BatchEvent | Refusal:
+def _read(raw: msgspec.Raw, traceparent: str | None) -> models.BatchEvent | Refusal:
     try:
         event: models.BatchEvent = wire.decode_body(raw, models.BatchEvent)
     except Refusal as refusal:
         return refusal
+    event.traceparent = event.traceparent or traceparent
     return event
 
 

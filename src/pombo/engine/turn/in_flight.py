@@ -2,6 +2,7 @@
 
 import asyncio
 import resource
+from collections.abc import Callable
 
 from pombo.config import Settings
 from pombo.destinations.kinds import Sends
@@ -35,6 +36,8 @@ class AttemptsInFlight:
         self.max_attempts = 0 if settings.role == "api" else attempts_that_fit()
         self.attempts = self.bytes = 0  # Reserved, whether or not they are launched yet.
         self.tasks: set[asyncio.Task[None]] = set()
+        # Set if receivers are to be told the trace context.
+        self.add_context: Callable[[dict[str, str], Delivery], dict[str, str]] | None = None
         self._schemes = settings.signatures
         self._sender = sender
         self._inbox = inbox
@@ -60,9 +63,10 @@ class AttemptsInFlight:
         policy, credentials, test = locked.policy, endpoint.credentials, delivery.trigger == "test"
         extra = credentials.signature
         challenge = test and delivery.event_type == TEST_TYPE and policy.challenge
+        headers = credentials.headers | {"pombo-test": "true"} if test else credentials.headers
         request = Request(
             url=credentials.url,
-            headers=credentials.headers | {"pombo-test": "true"} if test else credentials.headers,
+            headers=self.add_context(headers, delivery) if self.add_context else headers,
             secrets=credentials.live_secrets(locked.now),
             event_id=delivery.event_id,
             body=body,

@@ -13,6 +13,7 @@ from pombo.domain.ids import checked_id, new_event_id
 from pombo.domain.records import Event
 from pombo.domain.refusal import Refusal, invalid, not_found
 from pombo.domain.times import from_datetime
+from pombo.domain.traceparents import read_traceparent
 from pombo.engine.turn.inbox import Accepted, Answer
 from pombo.engine.unit_of_work import NodeContext, UnitOfWork
 from pombo.models import NOTICES_ACCOUNT, BatchEvent, NewEvent
@@ -62,6 +63,7 @@ def _publication(context: NodeContext, account_id: str, new: NewEvent) -> Public
         idempotency_key=new.idempotency_key,
         channels=new.channels and routing.without_repeats(new.channels),
         tags=new.tags and routing.without_repeats(new.tags),
+        traceparent=read_traceparent(new.traceparent) if context.tracing else None,
     )
 
 
