@@ -378,6 +378,7 @@ class Histories(RuleBasedStateMachine):
         assert self.world.engine.in_flight.attempts == len(flying)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("kind", "histories"), [("sqlite", 15), ("postgres", 2)])
 def test_no_history_breaks_a_promise(kind, histories, tmp_path_factory, request):
     endings = set()

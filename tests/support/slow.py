@@ -15,6 +15,9 @@ _MODULES = (
     "pombo.testing",
     "faults.scenarios",
     "schemathesis",
+    "tests.support.openssl",
+    "tests.support.postgres",
+    "tests.support.programs",
     "tests.support.service",
 )
 
