@@ -82,7 +82,10 @@ def _summary(runs):
 @click.command(epilog=f"Workloads: {', '.join(WORKLOADS)}. With none, all but `large` and `soak`.")
 @click.argument("names", nargs=-1, type=click.Choice(WORKLOADS), metavar="[WORKLOAD]...")
 @click.option(
-    "--on", default=",".join(_OWN), show_default=True, help="Also: postgres-2, svix, outpost."
+    "--on",
+    default=",".join(_OWN),
+    show_default=True,
+    help=f"Any of {', '.join([*systems.POMBOS, 'baseline', *_PEERS])}.",
 )
 @click.option("--rounds", default=3, show_default=True)
 @click.option("--seconds", default=5, show_default=True, help="Of publishing, in each run.")
@@ -115,7 +118,7 @@ def main(names, on, rounds, seconds, certificates, output, group_order, prepare)
         for group in [[each] for each in together] if workload.alone else [together]:
             results |= uvloop.run(_run(workload, group, certificates, rounds, seconds))
         for system, runs in results.items():
-            click.echo(f"  {system:11}{_summary(runs)}")
+            click.echo(f"  {system:19}{_summary(runs)}")
             lost += sum(run.get("missing", 0) for run in runs if system in systems.POMBOS)
             if output:
                 print(

@@ -55,7 +55,7 @@ http {
             if (-f SCRATCH/outage) { access_log off; return 503; }
             return 200 ok;
         }
-        location /hang/ { access_log off; echo_sleep 15; echo late; }
+        location /hang/ { access_log off; echo_sleep 30; echo late; }
     }
 }
 """

@@ -10,17 +10,27 @@ import uuid
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from random import Random
+from unittest.mock import patch
 
 import asyncpg
 import httpx
 import msgspec
 
+from benchmarks import handicaps
 from benchmarks.load import request, send_all
 from tests.support.postgres import Postgres, free_port
 from tests.support.service import Service
 
 EVENT_TYPE = "bench.event"
-POMBOS = ("sqlite", "postgres", "postgres-2")  # The last runs with `--workers 2`.
+# After the database: `2` is two workers, `far` is 1 ms each way, and `slow-disk` a 2 ms fsync.
+POMBOS = (
+    "sqlite",
+    "sqlite-slow-disk",
+    "postgres",
+    "postgres-2",
+    "postgres-far",
+    "postgres-slow-disk",
+)
 _LOG_FILES = 48  # Of 16 MB each.
 
 # Every safety and durability default stays on. The receiver's range and authority are let in.
@@ -177,14 +187,19 @@ class Baseline(System):
 @contextmanager
 def pombo(name, ca, config="", nameservers=()):
     with ExitStack() as stack:
-        database, others = None, []
-        if name != "sqlite":
-            cluster = stack.enter_context(Postgres(shared_buffers="1GB", max_wal_size="4GB"))
-            database = cluster.url()
+        database, route, others = None, None, []
+        env = stack.enter_context(handicaps.slow_disk()) if name.endswith("slow-disk") else {}
+        if name.startswith("postgres"):
+            with patch.dict(os.environ, env):
+                cluster = stack.enter_context(Postgres(shared_buffers="1GB", max_wal_size="4GB"))
+            database = route = cluster.url()
             others = [int((cluster.data / "postmaster.pid").read_text().split()[0])]
+        if name == "postgres-far":
+            port = stack.enter_context(handicaps.distance(cluster.port))
+            route = database.replace(f":{cluster.port}/", f":{port}/")
         flags = ["--workers", 2] if name == "postgres-2" else []
         config = _CONFIG.format(ca=ca.resolve(), nameservers=list(nameservers)) + config
-        service = stack.enter_context(Service(*flags, config=config, database=database))
+        service = stack.enter_context(Service(*flags, config=config, database=route, env=env))
         system = Pombo(name, service.url, service.api_key, [service.process.pid, *others], database)
         system.service, system.ca = service, ca
         yield system

@@ -10,6 +10,7 @@ import time
 from itertools import cycle, islice
 
 from benchmarks import usage
+from benchmarks.handicaps import busy_cores
 from benchmarks.load import drive, send_all
 from benchmarks.measure import flood, latency, throughput
 from benchmarks.systems import EVENT_TYPE, data_of
@@ -84,14 +85,14 @@ async def _five_each(system, receiver, policy):
 
 @rate_workload("fan-out", peers=True)
 def fan_out(system, receiver):
-    """Each event goes to 5 endpoints, through the 2 slots of `strict`; deliveries a second"""
-    return _five_each(system, receiver, "lifted")
-
-
-@rate_workload("fan-out-wide", peers=True)
-def fan_out_wide(system, receiver):
-    """The same with slots for all 5 at once, as the default policy and the peers have"""
+    """Each event goes to 5 endpoints; deliveries a second"""
     return _five_each(system, receiver, None)
+
+
+@rate_workload("fan-out-strict")
+def fan_out_strict(system, receiver):
+    """The same through the 2 slots that `strict` gives an account"""
+    return _five_each(system, receiver, "lifted")
 
 
 @workload("latency", peers=True)
@@ -104,14 +105,11 @@ async def steady(system, receiver, seconds):
         yield await latency(system, receiver, requests, seconds, rate=200)
 
 
-async def _beside_trouble(system, receiver, seconds, policy):
+async def _beside_trouble(system, receiver, seconds):
     """500 accounts each get an event that hangs every 5 s, so they always have one in flight."""
-    named = {"policy": policy}
-    healthy = events(
-        system, await system.add_accounts(200, lambda n: [receiver.url("ok", n)], **named)
-    )
-    hanging = await system.add_accounts(500, lambda n: [receiver.url("hang", n)], **named)
-    flooding = await system.add_accounts(1, lambda n: [receiver.url("ok", n)], **named)
+    healthy = events(system, await system.add_accounts(200, lambda n: [receiver.url("ok", n)]))
+    hanging = await system.add_accounts(500, lambda n: [receiver.url("hang", n)])
+    flooding = await system.add_accounts(1, lambda n: [receiver.url("ok", n)])
     capacity = (await throughput(system, receiver, healthy, 2 * _WARM_UP_S))["per_s"]
     yield
 
@@ -134,13 +132,18 @@ async def _beside_trouble(system, receiver, seconds, policy):
 @workload("isolation", peers=True, alone=True)
 def isolation(system, receiver, seconds):
     """Healthy accounts, while 500 others hang and one floods at half of capacity"""
-    return _beside_trouble(system, receiver, seconds, "lifted")
+    return _beside_trouble(system, receiver, seconds)
 
 
-@workload("isolation-simple", alone=True)
-def isolation_simple(system, receiver, seconds):
-    """The same under the `simple` policy"""
-    return _beside_trouble(system, receiver, seconds, "simple")
+@workload("isolation-busy", peers=True, alone=True)
+async def isolation_busy(system, receiver, seconds):
+    """The same, while each core is shared with a busy process"""
+    steps = _beside_trouble(system, receiver, seconds)
+    with busy_cores():
+        await anext(steps)
+        figures = await anext(steps)
+    yield
+    yield figures
 
 
 @workload("slow-hosts", alone=True)
