@@ -32,7 +32,7 @@ class Output:
         """One field a line. `tables` names the fields that are lists, and their columns."""
         if self.as_json:
             return self.line(value, "")
-        fields = msgspec.structs.asdict(value)
+        fields = {k: v for k, v in msgspec.structs.asdict(value).items() if v is not msgspec.UNSET}
         print_grid([[name, cell(item)] for name, item in fields.items() if name not in tables])
         for name, columns in tables.items():
             click.echo(f"\n{name.capitalize()}:")

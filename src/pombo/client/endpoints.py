@@ -7,16 +7,19 @@ from pombo.client.encoding import encode
 from pombo.client.methods import call, listing
 from pombo.client.request import Pages, Request, delete, endpoint_route, json_of, route
 from pombo.models import (
+    AwsKey,
     CreatedEndpoint,
     DeliveryDetail,
     Endpoint,
     EndpointChange,
+    EndpointKind,
     EndpointState,
     ExtraSignature,
     KeyType,
     Metadata,
     NewEndpoint,
     Page,
+    RabbitMq,
     Reason,
     Recovered,
     Recovery,
@@ -39,9 +42,13 @@ class _Fields(TypedDict, total=False):
     channels: list[str] | None
     metadata: Metadata
     rate_per_second: int | None
+    sqs: AwsKey
+    s3: AwsKey
+    rabbitmq: RabbitMq
 
 
 class NewFields(_Fields, total=False):
+    kind: EndpointKind
     environment: str | None
     secret: str | None
     verified: bool

@@ -10,7 +10,7 @@ from pombo.domain.policy import Policy, positive_duration, resolve_policies
 from pombo.domain.signatures import SignatureScheme
 from pombo.domain.targets import parse_target
 from pombo.domain.times import SECOND, parse_duration
-from pombo.models import Label
+from pombo.models import EndpointKind, Label
 
 MIN_KEY_CHARS = 32
 _SHUTDOWN_DELAY_S = 5
@@ -70,6 +70,7 @@ class Portal(Table):
     logo: str | None = None
     accent: Annotated[str, Meta(pattern=r"^#[0-9A-Fa-f]{6}\Z")] = "#4f46e5"
     frame_ancestors: tuple[FrameAncestor, ...] = ()
+    kinds: Annotated[tuple[EndpointKind, ...], Meta(min_length=1)] = ("webhook",)
 
 
 class Settings(Table):

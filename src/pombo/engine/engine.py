@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, Self
 import structlog
 
 from pombo.config import Settings
+from pombo.destinations import kinds
 from pombo.destinations.kinds import Sends
 from pombo.destinations.senders import Senders
 from pombo.destinations.webhook import Resolver, Sender
@@ -76,7 +77,7 @@ class Engine:
     ) -> AsyncIterator[Self]:
         """A node that runs until the block ends, and then lets its attempts finish."""
         async with AsyncExitStack() as stack:
-            sender = sender or Senders(_new_sender(settings, resolver))
+            sender = sender or _new_sender(settings, resolver)
             stack.push_async_callback(sender.close)
             store = await startup.open_store(settings, clock)
             stack.push_async_callback(store.close)
@@ -200,8 +201,12 @@ class Engine:
                 raise
 
 
-def _new_sender(settings: Settings, resolver: Resolver | None) -> Sender:
+def _new_sender(settings: Settings, resolver: Resolver | None) -> Senders:
     try:
-        return Sender(settings.network, max_idle=attempts_that_fit(), resolver=resolver)
+        for name in settings.portal.kinds:
+            kinds.load(name)
+        return Senders(Sender(settings.network, max_idle=attempts_that_fit(), resolver=resolver))
+    except kinds.NotInstalled as error:
+        raise StoreError(f"portal.kinds: {error}") from None
     except OSError as error:
         raise StoreError(f"network.ca_file: {settings.network.ca_file}: {error}") from None

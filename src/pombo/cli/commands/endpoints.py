@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import click
 import msgspec
 
+from pombo.cli.blocks import changed_blocks, set_option
 from pombo.cli.commands.deliveries import ATTEMPT_COLUMNS
 from pombo.cli.commands.importing import import_endpoints
 from pombo.cli.options import (
@@ -22,7 +23,7 @@ from pombo.cli.options import (
     remote,
 )
 from pombo.cli.output import Output
-from pombo.models import EndpointState, ExtraSignature, KeyType
+from pombo.models import BLOCK_NAMES, Blocks, EndpointKind, EndpointState, ExtraSignature, KeyType
 
 if TYPE_CHECKING:
     from pombo.client import Pombo
@@ -77,6 +78,7 @@ _FIELD_OPTIONS = [
         metavar="SCHEME KEY",
         help="An extra signature, in a scheme of the server's configuration.",
     ),
+    set_option,
 ]
 
 
@@ -120,6 +122,7 @@ endpoints.add_command(import_endpoints)
 @endpoints.command()
 @click.argument("account")
 @click.argument("target", metavar="URL")
+@click.option("--kind", type=choice(EndpointKind), help="By default, webhook.")
 @_field_options
 @click.option("--environment", help="By default, the server's first.")
 @_key_options
@@ -127,7 +130,8 @@ endpoints.add_command(import_endpoints)
 @remote
 def create(pombo: Pombo, out: Output, account: str, target: str, **options: Any) -> None:
     """Add an endpoint, and print it with its secret."""
-    out.record(pombo.create_endpoint(account, target, **_fields(**options)))
+    blocks = changed_blocks(options.pop("settings"), Blocks())
+    out.record(pombo.create_endpoint(account, target, **_fields(**options), **blocks))
 
 
 @endpoints.command("list")
@@ -175,6 +179,7 @@ def show(pombo: Pombo, out: Output, account: str, endpoint: str) -> None:
     "rate_per_second",
     "external_id",
     "metadata",
+    *BLOCK_NAMES,
 )
 @remote
 def update(
@@ -185,6 +190,8 @@ def update(
     A new URL, event types, channels or filter cancels the pending deliveries that no longer
     match, or all of them if the policy's on_edit is cancel.
     """
+    if settings := options.pop("settings"):
+        options |= changed_blocks(settings, pombo.get_endpoint(account, endpoint))
     fields = clear | _fields(url=options.pop("new_url"), **options)
     out.record(pombo.update_endpoint(account, endpoint, **fields))
 

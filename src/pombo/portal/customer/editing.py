@@ -7,7 +7,7 @@ from msgspec import Struct
 from starlette.responses import Response
 
 from pombo import models
-from pombo.domain.refusal import Refusal, invalid
+from pombo.domain.refusal import Refusal, invalid, not_found
 from pombo.operations import accounts, catalogue, endpoints, portal_queries
 from pombo.portal import merging
 from pombo.portal.customer import rows, unmatched
@@ -45,7 +45,11 @@ async def add_endpoint(visit: Visit) -> Response:
     form, with_room = EndpointForm.typed(visit.form), await environments_with_room(visit)
     usual = (with_room or visit.environments)[0]
     environment = (visit.form or visit.query).get("environment", usual)
+    offered = visit.engine.settings.portal.kinds
+    if (kind := (visit.form or visit.query).get("kind", offered[0])) not in offered:
+        raise not_found("kind")
     context: dict[str, Any] = {"environment": environment, "with_room": with_room}
+    context |= {"kind": kind, "offered": offered}
     if not visit.posted:
         return await _form_page(visit, form, **context)
     if faults := rows.find_faults(form, EndpointForm()):
@@ -53,7 +57,9 @@ async def add_endpoint(visit: Visit) -> Response:
     try:
         if environment not in visit.environments:
             raise invalid("environment", "choose one of those listed.")
-        new = convert(form.fields() | {"environment": environment}, models.NewEndpoint)
+        new = convert(
+            form.fields() | {"environment": environment, "kind": kind}, models.NewEndpoint
+        )
         question = await _question(visit, form, form.fields(), cancels=None)
         if question.must_be_asked(visit):
             return await _form_page(visit, form, question=question, **context)
@@ -68,6 +74,7 @@ async def edit_endpoint(visit: Visit) -> Response:
     endpoint = await endpoints.get_endpoint(*visit.endpoint)
     saved = EndpointForm.showing(endpoint)
     context: dict[str, Any] = {"endpoint": endpoint, "shown": merging.fingerprints(saved)}
+    context["kind"] = endpoint.kind
     if not visit.posted:
         return await _form_page(visit, saved, **context)
     typed = EndpointForm.typed(visit.form)

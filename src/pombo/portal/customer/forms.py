@@ -35,6 +35,7 @@ class EndpointForm(Struct):
     event_types: list[str] = []
     filter: Pairs = []
     headers: Pairs = []
+    blocks: dict[str, dict[str, str]] = {}  # From the inputs named BLOCK.FIELD that are not empty.
 
     @classmethod
     def showing(cls, endpoint: models.Endpoint) -> Self:
@@ -45,6 +46,7 @@ class EndpointForm(Struct):
             event_types=sorted(endpoint.event_types or []),
             filter=paths,
             headers=list(endpoint.headers.items()),
+            blocks=_filled(msgspec.to_builtins(endpoint.blocks())),
         )
 
     @classmethod
@@ -56,6 +58,7 @@ class EndpointForm(Struct):
             event_types=sorted(set(types)),
             filter=_pairs(form, "filter"),
             headers=_pairs(form, "headers"),
+            blocks=_filled({name: _inputs_of(form, name) for name in models.BLOCK_NAMES}),
         )
 
     def fields(self) -> dict[str, Any]:
@@ -68,12 +71,27 @@ class EndpointForm(Struct):
             "event_types": self.event_types or None,
             "filter": {path: read_values(text) for path, text in self.filter} or None,
             "headers": dict(self.headers),
+            **{name: self.blocks.get(name) for name in models.BLOCK_NAMES},
         }
 
 
 def _tidy(text: str) -> str:
     """A browser sends every line break as CRLF."""
     return re.sub(r"\r\n?", "\n", text).strip()
+
+
+def _inputs_of(form: QueryParams, block: str) -> dict[str, str]:
+    prefix = f"{block}."
+    return {name.removeprefix(prefix): form[name] for name in form if name.startswith(prefix)}
+
+
+def _filled(blocks: dict[str, dict[str, str]]) -> dict[str, dict[str, str]]:
+    """Without the fields that are empty, or the blocks that have no others."""
+    filled = {
+        name: {field: text for field, value in sorted(block.items()) if (text := _tidy(value))}
+        for name, block in blocks.items()
+    }
+    return {name: block for name, block in filled.items() if block}
 
 
 def _pairs(form: QueryParams, field: str) -> Pairs:
