@@ -49,9 +49,14 @@ SENTENCES = {
     ),
     "tls_unknown_name": "The server does not serve this host name over TLS.",
     "tls_client_certificate": "The server requires a client certificate.",
+    "tls_client_refused": "The server did not accept the client certificate.",
     "tls_closed": "The server closed the connection during the TLS handshake.",
     "tls_renegotiated": "The server renegotiated TLS more than once.",
     "tls_failed": "TLS failed: {detail}.",
+    # Getting an OAuth2 token. That can also fail for any of the causes above.
+    "token_refused": "The token URL answered {detail}.",
+    "token_unusable": "The token URL's answer holds no usable bearer token.",
+    "timeout_token": "Timed out while getting an OAuth2 token.",
     # The step at which the time ran out.
     "timeout_lookup": "Timed out while looking up the host name.",
     "timeout_connect": "Timed out while connecting.",

@@ -36,6 +36,7 @@ AttemptError = Literal[
     "unsafe_address",
     "challenge_mismatch",
     "interrupted",
+    "token_error",
     # What a service answered, for the kinds of endpoint other than webhooks.
     "try_again",
     "refused",

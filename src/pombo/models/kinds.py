@@ -9,6 +9,9 @@ from pombo.models.common import MASK, Label
 
 EndpointKind = Literal["webhook", "sqs", "s3", "rabbitmq"]
 
+_Parameter = Annotated[str, Meta(min_length=1, max_length=2000)]
+_Pem = Annotated[str, Meta(min_length=1, max_length=32_000)]
+
 
 class Block(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
     """A group of an endpoint's settings. It is stored encrypted, and replaced as a whole."""
@@ -53,12 +56,40 @@ class RabbitMq(Block, frozen=True):
     DESTINATION = ("exchange", "routing_key")
 
 
+class OAuth2(Block, frozen=True):
+    """Gets a bearer token for a webhook, by the client-credentials grant."""
+
+    token_url: str
+    client_id: _Parameter
+    client_secret: _Parameter
+    scope: _Parameter | None = None
+    audience: _Parameter | None = None
+    resource: _Parameter | None = None
+    auth_method: Literal["client_secret_basic", "client_secret_post"] = "client_secret_basic"
+
+    SECRETS = ("client_secret",)
+    RECIPIENT = ("token_url",)
+
+
+class Tls(Block, frozen=True):
+    """A webhook's client certificate with its key, and the only authorities to trust, in PEM."""
+
+    certificate: _Pem | None = None
+    key: _Pem | None = None
+    ca: _Pem | None = None
+
+    SECRETS = ("key",)
+    RECIPIENT = ("ca",)
+
+
 class Blocks(Struct, kw_only=True):
     """Every shape of an endpoint has these fields. In an edit, null removes a block."""
 
     sqs: AwsKey | UnsetType | None = UNSET
     s3: AwsKey | UnsetType | None = UNSET
     rabbitmq: RabbitMq | UnsetType | None = UNSET
+    oauth2: OAuth2 | UnsetType | None = UNSET
+    tls: Tls | UnsetType | None = UNSET
 
     def blocks(self) -> dict[str, Block]:
         """Those that are set, by name."""

@@ -8,6 +8,7 @@ import asyncio
 import select
 import ssl
 from collections.abc import Callable
+from concurrent.futures import Executor
 from contextlib import suppress
 from typing import cast
 
@@ -17,6 +18,8 @@ from pombo.models import AttemptError
 
 # The size of a TLS record. OpenSSL's memory buffers never shrink, so they are fed in such pieces.
 _PIECE_BYTES = 16 * 1024
+# Far more than a handshake holds: OpenSSL takes a certificate chain of 100 KiB at most.
+_MAX_UNREAD_BYTES = 256 * 1024
 # A TLS server's first record is an alert or a handshake message (RFC 8446, section 5.1).
 _FIRST_RECORD_TYPES = (21, 22)
 # A renegotiation takes two replies from the client: its hello, and then its keys. Each costs CPU,
@@ -29,11 +32,12 @@ class Connection(asyncio.Protocol):
     def __init__(self) -> None:
         self.closed = False
         self.uploading = False  # Part of the current request has not left the process.
+        self.resumed = False  # The handshake resumed an earlier TLS session.
+        self.on_first_answer: Callable[[ssl.SSLObject], None] | None = None
         self.on_close: Callable[[Connection], None] | None = None
         self._tls: ssl.SSLObject | None = None
-        self._handshaking = False
+        self._unread: bytearray | None = None  # What has arrived, during the first handshake.
         self._blocked = False
-        self._greeted = False  # The server has sent its first byte of TLS.
         self._idle = False
         self._replies = 0  # Our replies to handshake messages that came after the first handshake.
         self._failure: tuple[AttemptError, str] | None = None
@@ -45,16 +49,39 @@ class Connection(asyncio.Protocol):
         """Whether the server reopened the handshake during the latest request."""
         return self._replies > 0
 
-    async def start_tls(self, context: ssl.SSLContext, host: str) -> None:
+    async def start_tls(
+        self, context: ssl.SSLContext, host: str, session: ssl.SSLSession | None, threads: Executor
+    ) -> None:
+        """OpenSSL releases the GIL, so the handshake's arithmetic is left to `threads`."""
+        loop = asyncio.get_running_loop()
         self._incoming, self._outgoing = ssl.MemoryBIO(), ssl.MemoryBIO()
-        self._tls = context.wrap_bio(self._incoming, self._outgoing, server_hostname=host)
-        self._handshaking = True
+        tls = context.wrap_bio(self._incoming, self._outgoing, False, host, session)
         self._idle = False  # A proxy's answer to CONNECT came before this.
-        self._decrypt(self._tls, b"")
-        while self._handshaking and not self.closed:
-            await self._change()
-        if self._handshaking:
+        # A thread may be using `tls` and its buffers, so the loop's callbacks must not touch them.
+        # Until `self._tls` is set, they only add what arrives to `unread`.
+        unread = self._unread = bytearray()
+        greeted = False
+        try:
+            while not await loop.run_in_executor(threads, _advance_handshake, tls):
+                self._flush_tls()
+                while not (unread or self.closed):
+                    await self._change()
+                if not unread:
+                    raise Failure("tls_error", self._failure[1] if self._failure else "tls_closed")
+                if not greeted and unread[0] not in _FIRST_RECORD_TYPES:
+                    raise Failure("tls_error", "not_tls")
+                greeted = True
+                self._incoming.write(unread[:_PIECE_BYTES])
+                del unread[:_PIECE_BYTES]
+        except ssl.SSLError as error:
+            self._flush_tls()  # The alert that tells the server why.
+            raise Failure("tls_error", tls_cause(error)) from None
+        if self.closed:
             raise Failure("tls_error", self._failure[1] if self._failure else "tls_closed")
+        self._tls, self._unread, self.resumed = tls, None, bool(tls.session_reused)
+        self._flush_tls()
+        if unread or self._incoming.pending:
+            self._decrypt(tls, bytes(unread))
 
     async def exchange(self, message: bytes, response: Response) -> bool:
         """Returns whether the connection can be used again. Raises Failure if it ends early."""
@@ -74,6 +101,11 @@ class Connection(asyncio.Protocol):
             else:
                 break
         self._response, self._idle = None, True
+        if self.on_first_answer and self._tls and response.wire_bytes and not self._failure:
+            # A renegotiation that is not finished has a session whose certificate is not checked.
+            if not self.renegotiated:
+                self.on_first_answer(self._tls)
+            self.on_first_answer = None
         if self.closed:
             response.feed_eof()
             if not response.done:
@@ -122,15 +154,16 @@ class Connection(asyncio.Protocol):
         self._wake()
 
     def data_received(self, data: bytes) -> None:
-        if self._tls is None:
+        if self._tls:
+            for start in range(0, len(data), _PIECE_BYTES):
+                self._decrypt(self._tls, data[start : start + _PIECE_BYTES])
+        elif self._unread is None:
             self._receive(data)
-            return
-        if not self._greeted and data[0] not in _FIRST_RECORD_TYPES:
-            self._fail("tls_error", "not_tls")
-            return
-        self._greeted = True
-        for start in range(0, len(data), _PIECE_BYTES):
-            self._decrypt(self._tls, data[start : start + _PIECE_BYTES])
+        else:
+            self._unread += data
+            if len(self._unread) > _MAX_UNREAD_BYTES:
+                self._fail("tls_error", "tls_failed excessive message size")
+            self._wake()
 
     def _receive(self, data: bytes) -> None:
         if self._response is None or not data:
@@ -144,11 +177,6 @@ class Connection(asyncio.Protocol):
     def _decrypt(self, tls: ssl.SSLObject, data: bytes) -> None:
         self._incoming.write(data)
         try:
-            if self._handshaking:
-                tls.do_handshake()
-                self._handshaking = False
-                self._flush_tls()
-                self._wake()
             while self._incoming.pending and not self.closed:
                 self._receive(tls.read(_PIECE_BYTES))
         except ssl.SSLWantReadError:
@@ -157,7 +185,7 @@ class Connection(asyncio.Protocol):
             self.close()
         except ssl.SSLError as error:
             self._fail("tls_error", tls_cause(error))
-        if self._outgoing.pending and not self._handshaking and not self.closed:
+        if self._outgoing.pending and not self.closed:
             self._count_reply()
         self._flush_tls()
         if self.uploading:
@@ -199,3 +227,12 @@ class Connection(asyncio.Protocol):
     def _wake(self) -> None:
         if self._waiter and not self._waiter.done():
             self._waiter.set_result(None)
+
+
+def _advance_handshake(tls: ssl.SSLObject) -> bool:
+    """Returns whether it is complete."""
+    try:
+        tls.do_handshake()
+    except ssl.SSLWantReadError:
+        return False
+    return True

@@ -1,10 +1,13 @@
 """Opens connections. A name is looked up once, and only the addresses judged are dialled."""
 
 import asyncio
+import os
 import socket
 import ssl
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager, suppress
+from functools import lru_cache, partial
 from ipaddress import ip_address
 
 import aiohappyeyeballs
@@ -14,6 +17,8 @@ from pombo.destinations.webhook.failure import Failure, Progress
 from pombo.destinations.webhook.request import encode_connect
 from pombo.destinations.webhook.resolver import LookupFailed, Resolver
 from pombo.destinations.webhook.response import Response
+from pombo.destinations.webhook.sessions import Sessions
+from pombo.destinations.webhook.tls import Contexts, OwnTls
 from pombo.domain.addresses import Network, classify, is_safe
 from pombo.domain.causes import with_detail
 from pombo.domain.targets import Address, Target, parse_target
@@ -22,23 +27,63 @@ from pombo.domain.targets import Address, Target, parse_target
 _STAGGER_S = 0.25
 # Bounds the sockets that one attempt can hold, whatever a name resolves to.
 _MAX_PER_FAMILY = 4
+# One event loop cannot start more handshakes than this many threads can finish.
+_MAX_THREADS = 4
+_OVER_TLS = ("https", "amqps")
 _FAMILIES = {4: socket.AF_INET, 6: socket.AF_INET6}
 
 
 class Dialler:
-    def __init__(self, network: Network, resolver: Resolver) -> None:
+    def __init__(self, network: Network, resolver: Resolver, max_sessions: int) -> None:
         self._network = network
         self._resolver = resolver
         self._proxy = parse_target(network.proxy) if network.proxy else None
-        self._tls = _tls_context(network.ca_file)
+        self._is_safe = lru_cache(maxsize=16_384)(partial(is_safe, network=network))
+        self._contexts = Contexts(network.ca_file)
+        self._sessions = Sessions(max_sessions)
+        # These threads only compute, and never wait for a server, so none can hold one.
+        self._threads = ThreadPoolExecutor(min(_MAX_THREADS, os.cpu_count() or 1), "tls")
 
-    async def dial(self, target: Target, progress: Progress) -> Connection:
+    async def dial(
+        self, target: Target, progress: Progress, own: OwnTls | None = None
+    ) -> Connection:
         """Raises Failure or OSError. The caller bounds the time."""
-        connection = await self._open(target, progress)
-        if target.scheme == "https":
+        if target.scheme not in _OVER_TLS:
+            return await self._open(target, progress)
+        context = self._contexts.shared
+        if own:
             progress.timeout_cause = "timeout_handshake"
-            with _closed_on_error(connection):
-                await connection.start_tls(self._tls, target.host.removesuffix("."))
+            loop = asyncio.get_running_loop()
+            context = await loop.run_in_executor(self._threads, self._contexts.own, own)
+        key = target.origin, context
+        connection = await self._open(target, progress)
+        if session := self._sessions.get(key):
+            try:
+                return await self._start_tls(connection, target, progress, context, session)
+            except Failure:
+                # Some servers fail the handshake where they should decline the session.
+                connection = await self._open(target, progress)
+            finally:
+                self._sessions.note(key, session, accepted=connection.resumed)
+        return await self._start_tls(connection, target, progress, context, None)
+
+    def close(self) -> None:
+        self._threads.shutdown(wait=False)
+
+    async def _start_tls(
+        self,
+        connection: Connection,
+        target: Target,
+        progress: Progress,
+        context: ssl.SSLContext,
+        session: ssl.SSLSession | None,
+    ) -> Connection:
+        progress.timeout_cause = "timeout_handshake"
+        with _closed_on_error(connection):
+            await connection.start_tls(
+                context, target.host.removesuffix("."), session, self._threads
+            )
+        connection.on_first_answer = partial(self._sessions.keep, (target.origin, context))
         return connection
 
     async def _open(self, target: Target, progress: Progress) -> Connection:
@@ -48,7 +93,7 @@ class Dialler:
         progress.timeout_cause = "timeout_lookup"
         addresses = await self._look_up(target)
         for address in addresses:
-            if not is_safe(address, self._network):
+            if not self._is_safe(address):
                 raise Failure("unsafe_address", f"unsafe_{classify(address)}")
         if self._proxy:
             # Addresses are tried in turn, IPv4 first, since the proxy may not be able to use IPv6.
@@ -90,20 +135,6 @@ class Dialler:
                 if response.status_code and not response.successful:
                     cause = with_detail("proxy_refused", response.status_code)
         raise Failure("connection_error", cause)
-
-
-def _tls_context(ca_file: str | None) -> ssl.SSLContext:
-    context = ssl.create_default_context()
-    # From Python 3.13 the default refuses certificates that curl and browsers accept, such as an
-    # authority made by a plain `openssl req -x509`, which has no key usage extension.
-    context.verify_flags &= ~ssl.VERIFY_X509_STRICT
-    # This is how a TLS 1.3 server asks for an optional client certificate once it has seen the
-    # path. Pombo answers that it has none. A TLS 1.2 server renegotiates instead.
-    context.post_handshake_auth = True
-    context.set_alpn_protocols(["http/1.1"])
-    if ca_file:
-        context.load_verify_locations(ca_file)
-    return context
 
 
 async def _connect(addresses: list[Address], port: int) -> Connection:

@@ -6,8 +6,13 @@ The text of an operating system's error can name an address, so it never becomes
 import errno
 import re
 import ssl
+import time
 
+from pombo.destinations.webhook.request import Request
+from pombo.domain.addresses import classify
 from pombo.domain.causes import with_detail
+from pombo.domain.refusal import Refusal
+from pombo.domain.targets import parse_target
 from pombo.models import AttemptError
 
 # When a name's addresses fail in different ways, the earliest row that applies is reported.
@@ -35,6 +40,12 @@ _TLS_CAUSES = {
     "SSLV3_ALERT_HANDSHAKE_FAILURE": "tls_refused",
     "TLSV1_UNRECOGNIZED_NAME": "tls_unknown_name",
     "TLSV13_ALERT_CERTIFICATE_REQUIRED": "tls_client_certificate",
+    "TLSV1_ALERT_UNKNOWN_CA": "tls_client_refused",
+    "SSLV3_ALERT_BAD_CERTIFICATE": "tls_client_refused",
+    "SSLV3_ALERT_CERTIFICATE_EXPIRED": "tls_client_refused",
+    "SSLV3_ALERT_CERTIFICATE_REVOKED": "tls_client_refused",
+    "SSLV3_ALERT_CERTIFICATE_UNKNOWN": "tls_client_refused",
+    "SSLV3_ALERT_UNSUPPORTED_CERTIFICATE": "tls_client_refused",
 }
 
 
@@ -50,8 +61,24 @@ class Failure(Exception):
 class Progress:
     """How far an attempt has come. A timeout can strike at any step, so each step notes it here."""
 
+    timeout_error: AttemptError = "timeout"
     timeout_cause = "timeout_lookup"
     sent = False
+
+    def __init__(self, request: Request) -> None:
+        self._request = request
+
+    def check_lease(self) -> None:
+        """Past its lease, another node may be making this same attempt."""
+        if time.monotonic() >= self._request.lease_ends:
+            raise Failure("interrupted", "started_late")
+
+
+def refusal_cause(refusal: Refusal, url: str) -> str:
+    """For a URL that was saved under a looser configuration."""
+    if refusal.code == "unsafe_address" and (address := parse_target(url).address):
+        return f"unsafe_{classify(address)}"
+    return refusal.code
 
 
 def system_cause(error: BaseException) -> str:

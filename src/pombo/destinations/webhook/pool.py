@@ -1,12 +1,16 @@
-"""Idle connections, kept by origin and bounded in number and in time."""
+"""Idle connections, bounded in number and in time.
+
+Each is kept under a key that says who may use it again: an origin, or one endpoint at an origin.
+"""
 
 import asyncio
 from collections import OrderedDict
+from collections.abc import Hashable
 
 from pombo.destinations.webhook.connection import Connection
 
 # Less than the 60 s after which many load balancers drop an idle connection, some silently.
-IDLE_S = 30.0
+IDLE_S = 55.0
 
 
 class Pool:
@@ -14,14 +18,14 @@ class Pool:
         self._loop = asyncio.get_running_loop()
         self._max_idle = max_idle
         self._idle_s = idle_s
-        # Each connection's origin and expiry, and each origin's connections, in order of last use.
-        self._idle: OrderedDict[Connection, tuple[str, float]] = OrderedDict()
-        self._by_origin: dict[str, dict[Connection, None]] = {}
+        # Each connection's key and expiry, and each key's connections, in order of last use.
+        self._idle: OrderedDict[Connection, tuple[Hashable, float]] = OrderedDict()
+        self._by_key: dict[Hashable, dict[Connection, None]] = {}
         self._timer: asyncio.TimerHandle | None = None
 
-    def take(self, origin: str) -> Connection | None:
+    def take(self, key: Hashable) -> Connection | None:
         """Takes the most recently used connection, so that spare ones from a burst can expire."""
-        while connections := self._by_origin.get(origin):
+        while connections := self._by_key.get(key):
             connection = next(reversed(connections))
             self._forget(connection)
             if connection.is_quiet():
@@ -29,9 +33,9 @@ class Pool:
             connection.close()
         return None
 
-    def put(self, origin: str, connection: Connection) -> None:
-        self._idle[connection] = origin, self._loop.time() + self._idle_s
-        self._by_origin.setdefault(origin, {})[connection] = None
+    def put(self, key: Hashable, connection: Connection) -> None:
+        self._idle[connection] = key, self._loop.time() + self._idle_s
+        self._by_key.setdefault(key, {})[connection] = None
         connection.on_close = self._forget
         if len(self._idle) > self._max_idle:
             next(iter(self._idle)).close()
@@ -48,11 +52,11 @@ class Pool:
 
     def _forget(self, connection: Connection) -> None:
         connection.on_close = None
-        origin, _ = self._idle.pop(connection)
-        connections = self._by_origin[origin]
+        key, _ = self._idle.pop(connection)
+        connections = self._by_key[key]
         del connections[connection]
         if not connections:
-            del self._by_origin[origin]
+            del self._by_key[key]
 
     def _expire(self) -> None:
         self._timer = None

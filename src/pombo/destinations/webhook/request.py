@@ -24,6 +24,10 @@ def _hmac(secret: str) -> Webhook:
     return Webhook(ed25519.public_bytes(secret) if key_type_of(secret) == "ed25519" else secret)
 
 
+# A token or a private key makes a masker tens of KiB, and tokens keep changing, so few are kept.
+_large_masker_for = lru_cache(maxsize=1024)(Masker)
+
+
 class Request(msgspec.Struct, gc=False):
     """`secrets` are the live ones, newest first. `lease_ends` is on `time.monotonic()`'s clock."""
 
@@ -67,6 +71,18 @@ def _sign(request: Request, secret: str) -> str:
         return ed25519.sign(secret, request.event_id, request.timestamp_s, request.body)
     moment = datetime.fromtimestamp(request.timestamp_s, UTC)
     return _hmac(secret).sign(request.event_id, moment, request.body)
+
+
+def encode_form(target: Target, form: str, basic_token: str) -> bytes:
+    """A request to an OAuth2 server. `form` is URL-encoded, and `basic_token` may be empty."""
+    login = f"Authorization: Basic {basic_token}\r\n" if basic_token else ""
+    return (
+        f"POST {target.sent_path} HTTP/1.1\r\n"
+        f"Host: {target.authority}\r\n"
+        "Content-Type: application/x-www-form-urlencoded\r\n"
+        f"Content-Length: {len(form)}\r\n"
+        f"Accept: application/json\r\n{_USER_AGENT}{login}\r\n{form}"
+    ).encode()
 
 
 def encode_connect(proxy: Target, address: str, port: int) -> bytes:
@@ -117,4 +133,5 @@ def masker_of(request: Request) -> Masker:
         keys = [*keys, request.extra_signature[1]]
     for block in request.blocks.blocks().values():
         keys = [*keys, *block.secrets().values()]
-    return masker_for(request.url, tuple(request.headers.values()), tuple(keys))
+    cached = _large_masker_for if request.blocks.oauth2 or request.blocks.tls else masker_for
+    return cached(request.url, tuple(request.headers.values()), tuple(keys))

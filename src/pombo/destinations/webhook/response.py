@@ -33,6 +33,7 @@ class Response:
     """
 
     # Class-level defaults, because setting each on every response is a measurable cost.
+    kept_bytes = KEPT_BYTES
     status_code: int | None = None
     error: AttemptError | None = None
     cause: str | None = None  # See `domain/causes.py`.
@@ -155,7 +156,7 @@ class Response:
             self.status_code = status_code
 
     def on_body(self, body: bytes) -> None:
-        self.body_start += body[: KEPT_BYTES - len(self.body_start)]
+        self.body_start += body[: self.kept_bytes - len(self.body_start)]
         self._body_bytes += len(body)
         if self._body_bytes > self._max_body_bytes:
             self.oversized = self.done = True
