@@ -139,7 +139,8 @@ def _value(cell: str, kind: inspect.Type) -> Any:
     if isinstance(kind, inspect.LiteralType):
         return cell.lower()
     if isinstance(kind, inspect.ListType) and not cell.startswith("["):
-        return re.findall(r"[^\s,;|]+", cell)
+        # PostgreSQL exports an array as {a,b}.
+        return re.findall(r"[^\s,;|]+", cell.removeprefix("{").removesuffix("}"))
     if isinstance(kind, inspect.ListType) or _is_object(kind):
         try:
             return msgspec.json.decode(cell)
