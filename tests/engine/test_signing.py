@@ -9,9 +9,9 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey,
 from msgspec.structs import replace
 from standardwebhooks import Webhook
 
-from pombo.receiver import InvalidWebhook, verify
 from pombo.destinations.webhook import Sender
 from pombo.domain.addresses import Network
+from pombo.receiver import InvalidWebhook, verify
 from tests.support.receiver import Receiver, reply
 from tests.support.sending import request_to, result
 from tests.support.world import URL, A, sqlite_only

@@ -60,15 +60,22 @@ async def get_overview(engine: Engine, step: int, steps: int) -> Overview:
 
 
 async def search_accounts(engine: Engine, text: str, paging: Paging) -> models.Page[models.Account]:
-    """Accounts whose id or name holds each word of the text. An exact id comes first."""
+    """Accounts whose id or name holds each word of the text.
+
+    An exact id comes first, and then the accounts with an endpoint that has it as `external_id`.
+    """
     words = Words(text)
     async with engine.store.read() as tx:
         exact = await accounts.get(tx, text) if is_id("account", text) else None
-        keys = [exact.key] if exact and not paging.cursor else []
+        known = [exact.key] if exact else []
+        if text and text.isprintable():
+            known += await overview.owners_of(tx, text, paging.limit)
+        known = list(dict.fromkeys(known))[: paging.limit]
+        keys = [] if paging.cursor else list(known)
         rows = await overview.account_names(tx, paging.before(), _SEARCHED)
         cursor = f"{rows[-1][0]:x}" if len(rows) == _SEARCHED else None
         for key, account_id, name in rows:
-            if account_id != text and words.are_in(account_id, name):
+            if key not in known and words.are_in(account_id, name):
                 if len(keys) == paging.limit:
                     cursor = f"{key + 1:x}"
                     break

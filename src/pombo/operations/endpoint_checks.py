@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from pombo.config import Settings
 from pombo.destinations import kinds
 from pombo.domain.headers import check_headers
+from pombo.domain.metadata import check_metadata
 from pombo.domain.records import Credentials, Endpoint
 from pombo.domain.refusal import invalid
 from pombo.domain.urls import mask_url
@@ -69,6 +70,7 @@ def _check_given(
         if MASK in given.headers.values():
             raise invalid("headers", "a new header's value is masked. Give the real value.")
         check_headers(given.headers)
+    check_metadata(given.metadata or {})
     if given.signature and given.signature.scheme not in settings.signatures:
         raise invalid("signature.scheme", "declare it under [signatures] in the configuration.")
     if not all(all(path.split(".")) for path in given.filter or ()):

@@ -134,9 +134,14 @@ class Visit:
         response.headers.append("set-cookie", cookie if value else f"{cookie}; Max-Age=0")
 
 
+def read_number(text: str) -> int | str | None:
+    """None for an empty field. Text that is no whole number is left for `convert` to refuse."""
+    return int(text) if text.isdecimal() and len(text) < 20 else text or None
+
+
 def convert(fields: dict[str, Any], shape: type[T]) -> T:
     """Check what was typed by the API's own rules."""
     try:
         return msgspec.convert(fields, shape)
     except msgspec.ValidationError as error:
-        raise Refusal.of_input(error) from None
+        raise Refusal.of_input(error, shape) from None

@@ -25,7 +25,9 @@ def check_resend(
         detail = f"The delivery is {delivery.state}; only a failed or delivered one can be resent."
         raise Refusal("not_resendable", detail)
     if policy.on_edit == "cancel" and endpoint and delivery.created_at < endpoint.changed_at:
-        detail = "The endpoint's URL, event types or filter have changed since this delivery."
+        detail = (
+            "The endpoint's URL, event types, channels or filter have changed since this delivery."
+        )
         raise Refusal("endpoint_changed", detail)
     endpoint = states.require_active(endpoint)
     if not body_kept:

@@ -31,6 +31,13 @@ async def totals(tx: Transaction, since: int, step: int) -> Sequence[Row]:
     return await tx.fetch(sql, since, step)
 
 
+async def owners_of(tx: Transaction, external_id: str, limit: int) -> list[int]:
+    """The keys of the accounts that have an endpoint with this external id."""
+    sql = """SELECT account FROM endpoints WHERE external_id = $1 AND removed_at IS NULL
+        ORDER BY key DESC LIMIT $2"""
+    return [row[0] for row in await tx.fetch(sql, external_id, limit)]
+
+
 async def troubled(tx: Transaction, limit: int) -> set[tuple[int, str]]:
     """The account and id of the newest endpoints in each kind of trouble."""
     found: set[tuple[int, str]] = set()

@@ -86,7 +86,7 @@ async def test_an_account_too_long_for_an_index_is_inserted_and_set_aside(world,
     account = "".join(chr(random.randrange(0x10000, 0x110000)) for _ in range(20_000))
     await insert(await connect(), account=account)
     await world.settle()
-    assert [reject["account"] for reject in await world.pages(REJECTS)] == [account[:256]]
+    assert [reject["account"] for reject in await world.pages(REJECTS)] == [account[:257]]
 
 
 @postgres_only

@@ -33,6 +33,17 @@ async def test_a_test_call_on_an_api_node_waits_for_a_worker(nodes):
     assert (tested["state"], tested["attempts"][0]["status_code"]) == ("delivered", 200)
 
 
+async def test_an_endpoints_rate_is_shared_by_all_nodes(nodes):
+    several = await nodes.several()
+    await several[0].customer()
+    await several[0].call("PUT", "", {"rate_per_second": 20})
+    await asyncio.gather(*(node.publish() for node in several * 10))
+    await several[0].delivered(30)
+    async with several[0].engine.store.read() as tx:
+        starts = sorted(row[0] for row in await tx.fetch("SELECT started_at FROM attempts"))
+    assert min(starts[n + 20] - starts[n] for n in range(10)) >= 1_000_000
+
+
 async def test_nodes_that_start_together_migrate_once(nodes):
     several = await nodes.several(6)
     assert all([await node.engine.is_ready() for node in several])

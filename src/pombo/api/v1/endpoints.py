@@ -55,8 +55,8 @@ async def get_endpoint(call: Call[None]) -> Endpoint:
 async def change_endpoint(call: Call[EndpointChange]) -> Endpoint:
     """Change an endpoint.
 
-    A new URL, event types or filter cancels the pending deliveries that no longer match, or all
-    of them if the policy's `on_edit` is `cancel`.
+    A new URL, event types, channels or filter cancels the pending deliveries that no longer
+    match, or all of them if the policy's `on_edit` is `cancel`.
     """
     return await endpoints.change_endpoint(call.engine, call.account, call.id, call.input)
 

@@ -1,9 +1,11 @@
 """The console's pages that find, create and change accounts, and open their portals."""
 
 from collections import Counter
+from collections.abc import Callable
 from typing import Any, Self
 from urllib.parse import urlsplit
 
+import msgspec
 from msgspec import Struct
 from msgspec.structs import asdict
 from starlette.datastructures import QueryParams
@@ -11,11 +13,11 @@ from starlette.responses import RedirectResponse, Response
 
 from pombo import models
 from pombo.domain.policy import NOTICES_POLICY
-from pombo.domain.refusal import Refusal
+from pombo.domain.refusal import Refusal, invalid
 from pombo.operations import accounts, console_queries, portal_queries, sessions
 from pombo.portal import merging
 from pombo.portal.page import Pages
-from pombo.portal.visit import Visit, convert
+from pombo.portal.visit import Visit, convert, read_number
 
 pages = Pages()
 
@@ -26,10 +28,20 @@ class AccountForm(Struct):
     name: str = ""
     policy: str = ""
     envelope: str = ""
+    rate_per_second: str = ""
+    svix_headers: str = ""
+    metadata: str = ""
 
     @classmethod
     def showing(cls, account: models.Account) -> Self:
-        return cls((account.name or "").strip(), account.policy, account.envelope)
+        return cls(
+            (account.name or "").strip(),
+            account.policy,
+            account.envelope,
+            rate_per_second=str(account.rate_per_second or ""),
+            svix_headers="yes" if account.svix_headers else "",
+            metadata=msgspec.json.encode(account.metadata).decode() if account.metadata else "",
+        )
 
     @classmethod
     def typed(cls, form: QueryParams) -> Self:
@@ -37,11 +49,29 @@ class AccountForm(Struct):
 
     def change_from(self, saved: Self) -> models.AccountChange:
         fields = {
-            name: value or None
+            name: _READERS.get(name, _text_or_none)(value)
             for name, value in asdict(self).items()
-            if value != getattr(saved, name) and (value or name == "name")
+            if value != getattr(saved, name) and (value or name not in ("policy", "envelope"))
         }
         return convert(fields, models.AccountChange)
+
+
+def _text_or_none(text: str) -> str | None:
+    return text or None
+
+
+def _read_metadata(text: str) -> object:
+    try:
+        return msgspec.json.decode(text or "{}")
+    except (msgspec.DecodeError, RecursionError):
+        raise invalid("metadata", "write a JSON object.") from None
+
+
+_READERS: dict[str, Callable[[str], object]] = {
+    "rate_per_second": read_number,
+    "svix_headers": bool,
+    "metadata": _read_metadata,
+}
 
 
 @pages.add("GET", "/console/accounts")

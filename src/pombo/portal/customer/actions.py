@@ -85,7 +85,8 @@ async def rotate_secret(visit: Visit) -> Response:
         return visit.render(
             "customer/rotate", endpoint=await endpoints.get_endpoint(*visit.endpoint)
         )
-    rotation = convert({"grace": visit.form.get("grace", "24h")}, models.Rotation)
+    chosen = {"grace": visit.form.get("grace", "24h"), "key_type": visit.form.get("key_type")}
+    rotation = convert(chosen, models.Rotation)
     await endpoints.rotate_secret(*visit.endpoint, rotation)
     # Redirect instead of showing the secret, because reloading this answer would rotate it again.
     return _back(visit, done="rotated")

@@ -57,9 +57,8 @@ async def add_endpoint(visit: Visit) -> Response:
     try:
         if environment not in visit.environments:
             raise invalid("environment", "choose one of those listed.")
-        new = convert(
-            form.fields() | {"environment": environment, "kind": kind}, models.NewEndpoint
-        )
+        chosen = {"environment": environment, "kind": kind, "key_type": visit.form.get("key_type")}
+        new = convert(form.fields() | chosen, models.NewEndpoint)
         question = await _question(visit, form, form.fields(), cancels=None)
         if question.must_be_asked(visit):
             return await _form_page(visit, form, question=question, **context)

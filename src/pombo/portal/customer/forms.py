@@ -12,6 +12,7 @@ from starlette.datastructures import QueryParams
 
 from pombo import models
 from pombo.domain.refusal import invalid
+from pombo.portal.visit import read_number
 
 Pairs = list[tuple[str, str]]
 
@@ -35,6 +36,8 @@ class EndpointForm(Struct):
     event_types: list[str] = []
     filter: Pairs = []
     headers: Pairs = []
+    channels: list[str] = []
+    rate_per_second: str = ""
     blocks: dict[str, dict[str, str]] = {}  # From the inputs named BLOCK.FIELD that are not empty.
 
     @classmethod
@@ -46,18 +49,21 @@ class EndpointForm(Struct):
             event_types=sorted(endpoint.event_types or []),
             filter=paths,
             headers=list(endpoint.headers.items()),
+            channels=sorted(endpoint.channels or []),
+            rate_per_second=str(endpoint.rate_per_second or ""),
             blocks=_filled(msgspec.to_builtins(endpoint.blocks())),
         )
 
     @classmethod
     def typed(cls, form: QueryParams) -> Self:
-        types = " ".join(form.getlist("event_types")).replace(",", " ").split()
         return cls(
             url=form.get("url", ""),
             description=_tidy(form.get("description", "")),
-            event_types=sorted(set(types)),
+            event_types=_names(form, "event_types"),
             filter=_pairs(form, "filter"),
             headers=_pairs(form, "headers"),
+            channels=_names(form, "channels"),
+            rate_per_second=form.get("rate_per_second", "").strip(),
             blocks=_filled({name: _inputs_of(form, name) for name in models.BLOCK_NAMES}),
         )
 
@@ -71,6 +77,8 @@ class EndpointForm(Struct):
             "event_types": self.event_types or None,
             "filter": {path: read_values(text) for path, text in self.filter} or None,
             "headers": dict(self.headers),
+            "channels": self.channels or None,
+            "rate_per_second": read_number(self.rate_per_second),
             **{name: self.blocks.get(name) for name in models.BLOCK_NAMES},
         }
 
@@ -92,6 +100,10 @@ def _filled(blocks: dict[str, dict[str, str]]) -> dict[str, dict[str, str]]:
         for name, block in blocks.items()
     }
     return {name: block for name, block in filled.items() if block}
+
+
+def _names(form: QueryParams, field: str) -> list[str]:
+    return sorted(set(" ".join(form.getlist(field)).replace(",", " ").split()))
 
 
 def _pairs(form: QueryParams, field: str) -> Pairs:
