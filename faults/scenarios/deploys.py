@@ -3,9 +3,9 @@
 import asyncio
 import secrets
 
-from faults.nginx import nginx
 from faults.scenarios.processes import forbid_duplicates
 from faults.scenarios.stores import on_postgres
+from tests.support.nginx import nginx
 from tests.support.service import SECRET_KEY
 
 

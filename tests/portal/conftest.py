@@ -1,9 +1,9 @@
-import shutil
-
 import pytest
 from playwright.async_api import async_playwright
 
 from pombo.server.front import create_front
+from pombo.server.http import listen_on, local_url, serving
+from tests.portal.browsing import launch
 
 
 @pytest.fixture
@@ -12,12 +12,17 @@ def world_options():
 
 
 @pytest.fixture
-async def browser():
-    chromium = shutil.which("chromium")
-    assert chromium, "The portal's tests need chromium on the PATH."
+async def browser(request):
+    """Chromium, unless the test is marked `in_both_browsers`."""
     async with async_playwright() as playwright:
-        browser = await playwright.chromium.launch(
-            executable_path=chromium, args=["--test-third-party-cookie-phaseout"]
-        )
+        browser = await launch(playwright, getattr(request, "param", "chromium"))
         yield browser
         await browser.close()
+
+
+@pytest.fixture
+async def url(world):
+    """The world's pages, served on a socket."""
+    with listen_on("127.0.0.1", 0) as listener:
+        async with serving(world.asgi, listener, drain_s=1):
+            yield local_url(listener)

@@ -10,14 +10,13 @@ from playwright.async_api import expect
 from pombo.operations import sessions
 from pombo.portal.rendering import translations
 from pombo.server.front import banner_links
-from pombo.server.http import listen_on, local_url, serving
+from tests.portal.browsing import enter
 from tests.portal.scene import stage
 from tests.portal.visitor import link
 from tests.support.receiver import Receiver, reply, verifying
 from tests.support.service import Service
 
 pytestmark = pytest.mark.parametrize("database", ["sqlite"], indirect=True)
-expect.set_options(timeout=30_000)
 
 WIDEN_FONT = """() => {
     for (const { style } of document.querySelectorAll("body *")) {
@@ -27,19 +26,6 @@ WIDEN_FONT = """() => {
 STICKING_OUT = """() => [...document.querySelectorAll("body :not(pre *, .clip *)")]
     .filter((element) => element.getBoundingClientRect().right > innerWidth)
     .map((element) => `${element.tagName}.${element.className}`).slice(0, 4)"""
-
-
-@pytest.fixture
-async def url(world):
-    with listen_on("127.0.0.1", 0) as listener:
-        async with serving(world.asgi, listener, drain_s=1):
-            yield local_url(listener)
-
-
-async def enter(page, link):
-    await page.goto(link, wait_until="commit")
-    await page.wait_for_url("**/")
-    return page.url
 
 
 @pytest.mark.parametrize("locale", ["en", "pt-BR"])
