@@ -145,6 +145,8 @@ def test_there_is_a_call_for_every_operation_of_the_api(service):
         def _send(self, request):
             return request.method, request.path
 
+        _stream = _send
+
         def _walk(self, pages):
             return self._send(pages.next_request())
 

@@ -16,13 +16,14 @@ from pombo.client.exchange import FAILURES, Exchange
 from pombo.client.methods import AsyncClient, BlockingClient
 from pombo.client.oversight import OversightCalls
 from pombo.client.request import Pages, Request
+from pombo.client.search import SearchCalls
 from pombo.client.service import ServiceCalls
-from pombo.client.wire.base import Access, AsyncWire, BlockingWire
+from pombo.client.wire.base import Access, AsyncWire, BlockingWire, Unanswered
 
 T = TypeVar("T")
 
 
-class Calls(AccountCalls, EndpointCalls, EventCalls, OversightCalls, ServiceCalls):
+class Calls(AccountCalls, EndpointCalls, EventCalls, OversightCalls, SearchCalls, ServiceCalls):
     def __init__(
         self, url: str, api_key: str, *, timeout_s: float = 30, retries: int = 5, **options: Any
     ) -> None:
@@ -68,6 +69,19 @@ class Pombo(Calls, BlockingClient):
         while request := pages.next_request():
             yield from self._send(request)
 
+    def _stream(self, request: Request[T]) -> Iterator[T]:
+        from pombo.client.wire.through_httpx import Httpx
+
+        exchange = Exchange(request, self._access, retries=0)
+        wire = self._wire if isinstance(self._wire, Httpx) else Httpx(self._access)
+        try:
+            yield from map(exchange.result, wire.stream(request))
+        except Unanswered as failure:
+            raise exchange.unanswered(failure) from failure
+        finally:
+            if wire is not self._wire:
+                wire.close()
+
     def close(self) -> None:
         self._wire.close()
 
@@ -107,6 +121,20 @@ class AsyncPombo(Calls, AsyncClient):
         while request := pages.next_request():
             for item in await self._send(request):
                 yield item
+
+    async def _stream(self, request: Request[T]) -> AsyncIterator[T]:
+        from pombo.client.wire.through_httpx import AsyncHttpx
+
+        exchange = Exchange(request, self._access, retries=0)
+        wire = self._wire if isinstance(self._wire, AsyncHttpx) else AsyncHttpx(self._access)
+        try:
+            async for answer in wire.stream(request):
+                yield exchange.result(answer)
+        except Unanswered as failure:
+            raise exchange.unanswered(failure) from failure
+        finally:
+            if wire is not self._wire:
+                await wire.close()
 
     async def close(self) -> None:
         await self._wire.close()

@@ -16,8 +16,8 @@ from pombo.models import (
     Delivery,
     DeliveryDetail,
     DeliveryState,
-    Event,
     EventDetail,
+    ListedDelivery,
     NewEvent,
     Page,
     Problem,
@@ -35,6 +35,7 @@ class BatchItem(TypedDict):
     occurred_at: NotRequired[datetime | None]
     idempotency_key: NotRequired[str | None]
     channels: NotRequired[list[str] | None]
+    tags: NotRequired[list[str] | None]
 
 
 class _Results(msgspec.Struct):
@@ -76,10 +77,13 @@ class EventCalls:
         occurred_at: datetime | None = None,
         idempotency_key: str | None = None,
         channels: list[str] | None = None,
+        tags: list[str] | None = None,
     ) -> Request[Published]:
         """Publish one event. `data` is a value to write as JSON, or JSON already as bytes."""
         key = _key(idempotency_key)
-        event = NewEvent(type, as_json(data), environment, occurred_at, key, channels=channels)
+        event = NewEvent(
+            type, as_json(data), environment, occurred_at, key, channels=channels, tags=tags
+        )
         path, body = route("accounts", account, "events"), msgspec.json.encode(event)
         return Request("POST", path, json_of(Published), body, idempotent=True)
 
@@ -93,21 +97,9 @@ class EventCalls:
     def get_event(self, account: str, event_id: str) -> Request[EventDetail]:
         return Request("GET", route("accounts", account, "events", event_id), json_of(EventDetail))
 
-    @listing
-    def list_events(
-        self,
-        account: str,
-        *,
-        since: datetime | None = None,
-        until: datetime | None = None,
-        limit: int | None = None,
-    ) -> Pages[Event]:
-        path = route("accounts", account, "events")
-        return Pages(path, Page[Event], limit, since=since, until=until)
-
     @call
     def delete_event(self, account: str, event_id: str) -> Request[None]:
-        """Erase the event's body, and cancel its pending deliveries."""
+        """Erase the event's body and tags, and cancel its pending deliveries."""
         return delete(route("accounts", account, "events", event_id))
 
     @call
@@ -126,10 +118,11 @@ class EventCalls:
         since: datetime | None = None,
         until: datetime | None = None,
         limit: int | None = None,
-    ) -> Pages[Delivery]:
+    ) -> Pages[ListedDelivery]:
+        """`event_type` is a name, or a prefix such as `invoice.*`."""
         path = endpoint_route(account, endpoint_id, "deliveries")
         query = {"state": state, "event_type": event_type, "since": since, "until": until}
-        return Pages(path, Page[Delivery], limit, **query)
+        return Pages(path, Page[ListedDelivery], limit, **query)
 
     @call
     def resend(self, account: str, delivery_id: str) -> Request[Delivery]:

@@ -40,7 +40,7 @@ class Exchange(Generic[T]):
 
     def wait_s(self, failure: PomboError | Unanswered) -> float:
         """Return how long to wait before trying again, or raise the error to give up."""
-        error = failure if isinstance(failure, PomboError) else self._unanswered(failure)
+        error = failure if isinstance(failure, PomboError) else self.unanswered(failure)
         not_done = (
             isinstance(failure, Unanswered) and not failure.maybe_sent
         ) or error.status == 429
@@ -58,7 +58,7 @@ class Exchange(Generic[T]):
         # The random part keeps the clients of a restarted server from all coming back at once.
         return asked_s + backoff_s * random.uniform(0.5, 1)
 
-    def _unanswered(self, failure: Unanswered) -> PomboError:
+    def unanswered(self, failure: Unanswered) -> PomboError:
         code = "timeout" if failure.timed_out else "connection_error"
         return PomboError(code, f"No answer from {self._access.origin}: {failure}")
 

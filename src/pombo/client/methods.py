@@ -24,6 +24,9 @@ class BlockingClient:
     @abstractmethod
     def _walk(self, pages: Pages[T]) -> Iterator[T]: ...
 
+    @abstractmethod
+    def _stream(self, request: Request[T]) -> Iterator[T]: ...
+
 
 class AsyncClient:
     @abstractmethod
@@ -31,6 +34,9 @@ class AsyncClient:
 
     @abstractmethod
     def _walk(self, pages: Pages[T]) -> AsyncIterator[T]: ...
+
+    @abstractmethod
+    def _stream(self, request: Request[T]) -> AsyncIterator[T]: ...
 
 
 class Call(Protocol[P, T_co]):
@@ -69,5 +75,15 @@ def listing(describe: Callable[Concatenate[Any, P], Pages[T]]) -> Listing[P, T]:
     @wraps(describe)
     def method(client: Any, *args: P.args, **kwargs: P.kwargs) -> Any:
         return client._walk(describe(client, *args, **kwargs))
+
+    return method
+
+
+def streaming(describe: Callable[Concatenate[Any, P], Request[T]]) -> Listing[P, T]:
+    """A method that iterates over the pieces of a long answer. Its request is never repeated."""
+
+    @wraps(describe)
+    def method(client: Any, *args: P.args, **kwargs: P.kwargs) -> Any:
+        return client._stream(describe(client, *args, **kwargs))
 
     return method

@@ -1,4 +1,4 @@
-"""`pombo deliveries` and `pombo events`."""
+"""`pombo deliveries`."""
 
 from __future__ import annotations
 
@@ -42,7 +42,7 @@ def deliveries() -> None:
 @click.argument("account")
 @click.argument("endpoint")
 @click.option("--state", type=choice(DeliveryState), help="Only those in this state.")
-@click.option("--type", "event_type", help="Only those of this event type.")
+@click.option("--type", "event_type", help="Only this type, or a prefix such as 'invoice.*'.")
 @time_options("deliveries made")
 @limit_options
 @remote
@@ -86,39 +86,3 @@ def recover(pombo: Pombo, out: Output, account: str, endpoint: str, **recovery: 
     else:
         more = " or more" if result.remaining == MAX_REMAINING else ""
         out.line(result, f"Queued {result.queued:,}; {result.remaining:,}{more} remaining.")
-
-
-@click.group()
-def events() -> None:
-    """See or erase what was published."""
-
-
-@events.command("list")
-@click.argument("account")
-@time_options("events published")
-@limit_options
-@remote
-def list_events(pombo: Pombo, out: Output, account: str, limit: int | None, **times: Any) -> None:
-    """List an account's events, newest first."""
-    found = pombo.list_events(account, limit=one_more(limit), **times)
-    out.table(found, ["id", "created_at", "environment", "type"], limit)
-
-
-@events.command("show")
-@click.argument("account")
-@click.argument("event")
-@remote
-def show_event(pombo: Pombo, out: Output, account: str, event: str) -> None:
-    """Show an event, with its body and deliveries."""
-    out.record(pombo.get_event(account, event), deliveries=DELIVERY_COLUMNS)
-
-
-@events.command()
-@click.argument("account")
-@click.argument("event")
-@click.confirmation_option(prompt="Erase the event's body, and cancel its pending deliveries?")
-@remote
-def delete(pombo: Pombo, out: Output, account: str, event: str) -> None:
-    """Erase an event's body, and cancel its pending deliveries."""
-    pombo.delete_event(account, event)
-    out.line({"deleted": event}, f"Erased {event}.")

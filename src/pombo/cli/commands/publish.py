@@ -31,6 +31,13 @@ _FULL_BYTES = MAX_BATCH_BYTES // 4
 @click.option("--environment", help="By default, the server's first.")
 @click.option("--occurred-at", type=moment, metavar="TIME", help="By default, now.")
 @click.option("--idempotency-key", help="A repeat with the same key publishes nothing new.")
+@click.option(
+    "--tag",
+    "tags",
+    multiple=True,
+    callback=lambda _context, _option, values: list(values) or None,
+    help="Something to find the event by, such as order:1234. Can be repeated.",
+)
 @channel_option("A channel of the event.")
 @click.option("--file", type=click.File("rb"), help="JSON Lines to publish; - is standard input.")
 @click.option(
@@ -54,7 +61,7 @@ def publish(
 
     \b
     Each line of a file is one object, and may also have
-    "environment", "occurred_at", "channels" and "idempotency_key":
+    "environment", "occurred_at", "channels", "tags" and "idempotency_key":
       {"account": "acme", "type": "invoice.paid", "data": {"id": 7}}
     """
     if file and not given(account=account, **fields):
@@ -100,6 +107,7 @@ def _batches(lines: Lines[BatchEvent], prefix: str | None) -> Iterator[dict[int,
             "environment": event.environment,
             "occurred_at": event.occurred_at,
             "channels": event.channels,
+            "tags": event.tags,
             "idempotency_key": event.idempotency_key or (f"{prefix}:{number}" if prefix else None),
         }
         size += len(event.data)

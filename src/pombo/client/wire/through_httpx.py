@@ -1,7 +1,7 @@
 """Requests through httpx, for proxies, other transports and the rest of its options."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import AsyncIterator, Iterator
+from contextlib import aclosing, closing, contextmanager
 from typing import Any
 
 import httpx
@@ -20,6 +20,18 @@ class Httpx:
         with _failures():
             return _answer(self._http.send(_build(self._http, request)))
 
+    def stream(self, request: Request[Any]) -> Iterator[Answer]:
+        """A success as one answer for each piece that arrives, or a refusal whole."""
+        with (
+            _failures(),
+            closing(self._http.send(_build(self._http, request), stream=True)) as response,
+        ):
+            if not response.is_success:
+                response.read()
+                yield _answer(response)
+            for piece in response.iter_bytes():
+                yield Answer(response.status_code, "", piece)
+
     def close(self) -> None:
         self._http.close()
 
@@ -31,6 +43,16 @@ class AsyncHttpx:
     async def send(self, request: Request[Any]) -> Answer:
         with _failures():
             return _answer(await self._http.send(_build(self._http, request)))
+
+    async def stream(self, request: Request[Any]) -> AsyncIterator[Answer]:
+        with _failures():
+            response = await self._http.send(_build(self._http, request), stream=True)
+            async with aclosing(response):
+                if not response.is_success:
+                    await response.aread()
+                    yield _answer(response)
+                async for piece in response.aiter_bytes():
+                    yield Answer(response.status_code, "", piece)
 
     async def close(self) -> None:
         await self._http.aclose()
