@@ -50,7 +50,7 @@ async def stage(world, rounds=2):
     world.sender.script(401, url=books["url"])
     await world.publish("invoice.overdue", DATA)
     world.sender.script(BUSY, Outcome(error="timeout", duration_us=10 * SECOND), url=shop["url"])
-    event = await world.publish("invoice.paid", DATA)
+    event = await world.publish("invoice.paid", DATA, tags=["invoice:1042", "customer:77"])
     await world.advance(2 * MINUTE)
     await world.publish("order.shipped", DATA)
     await totals.flush()
@@ -71,6 +71,10 @@ async def stage(world, rounds=2):
         "delivery": f"deliveries/{event['deliveries'][0]['id']}",
         "new": "endpoints/new",
         **{name: f"{paused}/{name}" for name in ("edit", "remove", "recover", "rotate", "secret")},
+        "events": "events",
+        "events-by-tag": "events?q=invoice:1042&type=invoice.*",
+        "story": f"events/{event['id']}",
+        "export": "events/export",
         "event-types": "event-types",
         "help": "help",
         "activity": "activity",
@@ -82,6 +86,10 @@ async def stage(world, rounds=2):
         "new-account": "accounts/new",
         "account": "account?id=acme",
         "event": f"events?id={event['id']}",
+        "find-event": "events?q=invoice:1042",
+        "account-events": "events?account=acme&q=paid",
+        "trouble": "trouble?period=day",
+        "deliveries": f"deliveries?account=acme&endpoint={shop['id']}",
         "outbox": "outbox",
         "audit": "audit?account=acme",
         "hold": "hold",

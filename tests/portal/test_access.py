@@ -25,7 +25,8 @@ async def ids(world):
     await world.account()
     await world.call("PUT", "/v1/event-types/order.paid", {"example": {}})
     endpoint = await world.endpoint("https://h.test/path-token", description="In production")
-    return {"endpoint": endpoint["id"], "delivery": (await world.deliver())["id"]}
+    delivery = await world.deliver()
+    return {"endpoint": endpoint["id"], "delivery": delivery["id"], "event": delivery["event_id"]}
 
 
 async def request(visitor, method, path):
@@ -124,7 +125,7 @@ async def test_a_read_only_session_changes_nothing_and_sees_no_secret(world, ids
             assert not re.search('whsec_[^"]|path-token|header-token', response.text)
             if response.status_code != 403:
                 opened.append((method, response.status_code))
-    assert opened == [("GET", 200)] * 6
+    assert opened == [("GET", 200)] * 9
     assert await snapshot(world) == before
 
 

@@ -33,7 +33,6 @@ async def test_totals_count_events_attempts_and_bulk_endings(world):
     assert found.series["attempts_failed"] == [0, 1]
     assert found.series["backlog"] == [4, 0]
     assert found.failures == [("endpoint_disabled", 3), ("rejected", 1)]
-    assert [each.id for each in found.troubled] == [endpoint["id"]]
 
 
 async def test_search_finds_ids_and_names_a_window_at_a_time(world, monkeypatch):

@@ -7,17 +7,16 @@ from typing import get_args
 from msgspec import Struct
 
 from pombo import models
-from pombo.domain.ids import checked_id, is_id
-from pombo.domain.refusal import not_found
+from pombo.domain.ids import is_id
 from pombo.domain.times import SECOND, to_datetime
 from pombo.domain.words import Words
 from pombo.engine import Engine
 from pombo.operations import views
 from pombo.operations.paging import Paging
-from pombo.store import accounts, events, overview
+from pombo.operations.trouble import period_start
+from pombo.store import accounts, overview
 from pombo.telemetry import chart_totals
 
-_MAX_TROUBLED = 20
 # No index finds a piece of a name, so a search reads this many accounts and then gives a cursor.
 _SEARCHED = 5000
 
@@ -28,26 +27,16 @@ class Overview(Struct):
     failures: list[tuple[str, int]]  # Failed deliveries by reason, the commonest first.
     backlog: int
     overdue_s: int
-    troubled: list[models.Endpoint]
 
 
 async def get_overview(engine: Engine, step: int, steps: int) -> Overview:
     series: dict[str, list[int]] = defaultdict(lambda: [0] * steps)
     async with engine.store.read() as tx:
-        since = tx.now - tx.now % step - (steps - 1) * step
+        since = period_start(tx.now, step, steps)
         for number, name, total, peak in await overview.totals(tx, since, step):
             if number < steps:
                 series[name][number] = peak if name in chart_totals.PEAKS else total
         backlog, due_at = await accounts.backlog(tx)
-        wanted = await overview.troubled(tx, _MAX_TROUBLED)
-        owners = await accounts.with_keys(tx, [key for key, _ in wanted])
-        readable, _ = await engine.endpoints.readable(tx, list(owners.values()))
-        troubled = [
-            views.endpoint(owners[endpoint.account], endpoint, whole_url=False)
-            for endpoints in readable
-            for endpoint in endpoints.values()
-            if (endpoint.account, endpoint.id) in wanted
-        ]
     failures = [(name, sum(series[name])) for name in get_args(models.Reason) if name in series]
     return Overview(
         starts=[to_datetime(since + number * step) for number in range(steps)],
@@ -55,7 +44,6 @@ async def get_overview(engine: Engine, step: int, steps: int) -> Overview:
         failures=sorted(failures, key=lambda each: -each[1]),
         backlog=backlog,
         overdue_s=(tx.now - (due_at or tx.now)) // SECOND,
-        troubled=sorted(troubled, key=lambda each: each.state_since, reverse=True)[:_MAX_TROUBLED],
     )
 
 
@@ -82,11 +70,3 @@ async def search_accounts(engine: Engine, text: str, paging: Paging) -> models.P
                 keys.append(key)
         found = await accounts.with_keys(tx, keys)
     return models.Page([views.account(found[key], tx.now) for key in keys], cursor)
-
-
-async def account_of_event(engine: Engine, event_id: str) -> str:
-    async with engine.store.read() as tx:
-        found = await events.with_ids(tx, [checked_id("event", event_id)])
-        for owner in (await accounts.with_keys(tx, [event.account for event in found])).values():
-            return owner.id
-    raise not_found("event")

@@ -9,6 +9,7 @@ from msgspec.structs import asdict
 
 from pombo import models
 from pombo.domain.ids import checked_id, split_delivery_id
+from pombo.domain.matching import TypePatterns
 from pombo.domain.records import Account, Attempt, Delivery, Event, Lane
 from pombo.domain.refusal import not_found
 from pombo.domain.times import MINUTE, to_datetime
@@ -131,6 +132,24 @@ async def list_deliveries(
         )
         page = query.page(rows, lambda row: [row.created_at], lambda row: row)
         return models.Page(await explaining.listed(tx, account, page.data), page.next_cursor)
+
+
+async def list_deliveries_of_event(
+    engine: Engine, account_id: str, endpoint_id: str, event_id: str, query: DeliveryQuery
+) -> list[models.ListedDelivery]:
+    """Those of one event's deliveries to an endpoint that pass the filters, newest first."""
+    types, times = TypePatterns([query.event_type or "*"]), range(*query.times())
+    async with engine.reading(account_id) as (tx, account):
+        event = await read_event(engine, tx, account, event_id)
+        rows = [
+            each
+            for each in reversed(await deliveries_of(tx, account, event))
+            if each.endpoint_id == endpoint_id
+            and query.state in (None, each.state)
+            and types.match(each.event_type)
+            and each.created_at in times
+        ]
+        return await explaining.listed(tx, account, rows)
 
 
 async def list_attempts(engine: Engine, query: AttemptQuery) -> models.Page[models.RecentAttempt]:

@@ -38,6 +38,12 @@ class Paging(Input):
         cursor = "-".join(f"{part:x}" for part in place(shown[-1])) if more else None
         return Page(list(map(view, shown)), cursor)
 
+    def page_by_rank(self, rows: Sequence[T]) -> Page[T]:
+        """Cut a page from a whole list that has no order in time. The cursor is a position."""
+        first = self.before() if self.cursor else 0
+        end = first + self.limit
+        return Page(list(rows[first:end]), f"{end:x}" if len(rows) > end else None)
+
 
 class TimedPaging(Paging):
     """Lists what happened at or after `since`, and before `until`."""

@@ -27,6 +27,7 @@ _OVERDUE = MINUTE
 _QUIET = 2 * HOUR  # Losses that are further apart than this are taken for separate troubles.
 _STEPS_AT_ONCE = 12
 _ROWS_AT_ONCE = 250
+_DESCRIBED_AT_ONCE = 10
 
 T = TypeVar("T")
 
@@ -68,7 +69,6 @@ async def rankings(
     engine: Engine, query: TroubleQuery, kinds: Sequence[models.RankedBy]
 ) -> list[models.Page[models.Trouble]]:
     """A page of each kind of ranking, from one count."""
-    first = query.before() if query.cursor else 0
     troubled = sorted(await _count(engine, query), key=lambda each: each.endpoint.id)
     troubled.sort(key=lambda each: each.weight, reverse=True)
     pages = []
@@ -76,15 +76,15 @@ async def rankings(
         groups: dict[int | str, list[_Troubled]] = defaultdict(list)
         for each in troubled:
             groups[each.endpoint.account if by == "account" else each.endpoint.id].append(each)
-        ranked = sorted(groups.values(), key=_weight_of_group, reverse=True)
-        end, rows = first + query.limit, []
-        for some in _in_parts(ranked[first:end], 10):
+        page = query.page_by_rank(sorted(groups.values(), key=_weight_of_group, reverse=True))
+        rows = []
+        for some in _in_parts(page.data, _DESCRIBED_AT_ONCE):
             async with engine.read_in_background() as tx:
                 owners = await accounts.with_keys(tx, [group[0].endpoint.account for group in some])
                 for group in some:
                     if owner := owners.get(group[0].endpoint.account):
                         rows.append(await _describe(engine, tx, owner, group))
-        pages.append(models.Page(rows, f"{end:x}" if len(ranked) > end else None))
+        pages.append(models.Page(rows, page.next_cursor))
     return pages
 
 

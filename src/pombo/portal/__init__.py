@@ -5,8 +5,9 @@ from starlette.routing import BaseRoute
 from pombo.engine import Engine
 from pombo.portal import assets, audit, entry, gate, unknown
 from pombo.portal.console import accounts, holds, outbox
+from pombo.portal.console import events as console_events
 from pombo.portal.console import pages as console
-from pombo.portal.customer import actions, deliveries, editing, endpoints, reference
+from pombo.portal.customer import actions, deliveries, editing, endpoints, events, reference
 
 __all__ = ["create_routes"]
 
@@ -16,8 +17,10 @@ PAGES = [
     *endpoints.pages,
     *actions.pages,
     *deliveries.pages,
+    *events.pages,
     *reference.pages,
     *console.pages,
+    *console_events.pages,
     *audit.pages,
     *holds.pages,
     *accounts.pages,

@@ -7,9 +7,8 @@ from starlette.responses import Response
 from pombo.domain.refusal import Refusal
 from pombo.operations import audit
 from pombo.operations.audit import AuditQuery
-from pombo.portal.customer.forms import read_time
 from pombo.portal.page import PORTAL, Pages
-from pombo.portal.visit import Visit, convert
+from pombo.portal.visit import Visit, convert, read_time
 
 _PAGE = 25
 

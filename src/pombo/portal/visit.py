@@ -1,5 +1,7 @@
 """One request for a page: who made it, what it holds, and the ways to answer it."""
 
+import re
+from datetime import UTC, datetime
 from hashlib import sha256
 from typing import Any, TypeVar
 from urllib.parse import urlencode, urlsplit
@@ -10,7 +12,7 @@ from starlette.requests import Request
 from starlette.responses import HTMLResponse, RedirectResponse, Response
 
 from pombo import models
-from pombo.domain.refusal import Refusal
+from pombo.domain.refusal import Refusal, invalid
 from pombo.engine import Engine
 from pombo.operations import holds
 from pombo.operations.paging import Paging
@@ -22,6 +24,8 @@ SESSION_COOKIE = "pombo_session"
 LOCALE_COOKIE = "pombo_locale"
 _PAGE_ROWS = 25
 _NOTICES = ("done", "cancelled")  # The parts of a query that report what was just done.
+_EARLIEST, _LATEST = datetime(1970, 1, 1, tzinfo=UTC), datetime(9999, 12, 30, tzinfo=UTC)
+_PAST_YEAR_9999 = re.compile(r"\+?[0-9]{5,6}-")
 
 T = TypeVar("T")
 
@@ -145,3 +149,22 @@ def convert(fields: dict[str, Any], shape: type[T]) -> T:
         return msgspec.convert(fields, shape)
     except msgspec.ValidationError as error:
         raise Refusal.of_input(error, shape) from None
+
+
+def read_time(fields: QueryParams, name: str) -> datetime | None:
+    """The page's script sends a time with its zone. Without the script it is in UTC.
+
+    A time in the far past or future is moved to one that can be shown in every zone.
+    """
+    if not (text := fields.get(name)):
+        return None
+    if _PAST_YEAR_9999.match(text):
+        return _LATEST
+    if text.startswith("0000-"):  # The year 1, in a zone east of UTC.
+        return _EARLIEST
+    try:
+        moment = datetime.fromisoformat(text)
+    except ValueError:
+        raise invalid(name, "give a date and a time.") from None
+    moment = moment if moment.tzinfo else moment.replace(tzinfo=UTC)
+    return min(max(moment, _EARLIEST), _LATEST).astimezone(UTC)

@@ -6,7 +6,6 @@ from pombo.store.driver import Row, Transaction
 
 _UPSERT = """INSERT INTO totals (starts_at, name, amount) VALUES ($1, $2, $3)
     ON CONFLICT (starts_at, name) DO UPDATE SET amount ="""
-_TROUBLES = ("broken", "state = 'paused'", "state = 'disabled'")
 
 
 async def add_totals(tx: Transaction, minute: int, counts: Mapping[str, int]) -> None:
@@ -36,16 +35,6 @@ async def owners_of(tx: Transaction, external_id: str, limit: int) -> list[int]:
     sql = """SELECT account FROM endpoints WHERE external_id = $1 AND removed_at IS NULL
         ORDER BY key DESC LIMIT $2"""
     return [row[0] for row in await tx.fetch(sql, external_id, limit)]
-
-
-async def troubled(tx: Transaction, limit: int) -> set[tuple[int, str]]:
-    """The account and id of the newest endpoints in each kind of trouble."""
-    found: set[tuple[int, str]] = set()
-    for trouble in _TROUBLES:
-        sql = f"""SELECT account, id FROM endpoints WHERE {trouble} AND removed_at IS NULL
-            ORDER BY key DESC LIMIT $1"""
-        found.update((row[0], row[1]) for row in await tx.fetch(sql, limit))
-    return found
 
 
 async def account_names(tx: Transaction, before_key: int, limit: int) -> Sequence[Row]:

@@ -2,7 +2,7 @@
 
 from pombo.operations.search.export import Export, ExportQuery, export_events
 from pombo.operations.search.finding import EventQuery, FindQuery, find_events, search_events
-from pombo.operations.search.story import get_story
+from pombo.operations.search.story import count_outcomes, get_story
 from pombo.operations.search.viewer import Viewer
 
 __all__ = [
@@ -11,6 +11,7 @@ __all__ = [
     "ExportQuery",
     "FindQuery",
     "Viewer",
+    "count_outcomes",
     "export_events",
     "find_events",
     "get_story",

@@ -1,6 +1,6 @@
 """An event's whole story: what became of it at each endpoint, and why some did not get it."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from functools import cache
 
 from msgspec.structs import asdict
@@ -14,6 +14,7 @@ from pombo.engine import Engine
 from pombo.operations import explaining, history
 from pombo.operations.search.viewer import PLATFORM, Viewer
 from pombo.rules import routing
+from pombo.rules.locked_account import apply_cuts
 from pombo.store import deliveries
 
 
@@ -59,6 +60,20 @@ async def get_story(
         )
     text = None if body is None else body.decode()
     return models.EventStory(**asdict(viewer.event(event)), body=text, endpoints=stories)
+
+
+async def count_outcomes(
+    engine: Engine, account_id: str, events: list[models.Event]
+) -> dict[str, Counter[models.DeliveryState]]:
+    """For each event, how many endpoints have it in each state. An arrival counts over the rest."""
+    async with engine.reading(account_id) as (tx, account):
+        rows = await deliveries.of_events(tx, [event.id for event in events])
+    states: dict[str, dict[str, models.DeliveryState]] = {event.id: {} for event in events}
+    for row in rows:
+        if states[row.event_id].get(row.endpoint_id) != "delivered":
+            lane = account.ledger.lanes.get(row.endpoint_id)
+            states[row.event_id][row.endpoint_id] = apply_cuts(row, lane).state
+    return {event_id: Counter(each.values()) for event_id, each in states.items()}
 
 
 def _changed_since(event: Event, endpoint: Endpoint) -> bool:

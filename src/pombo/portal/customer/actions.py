@@ -5,10 +5,9 @@ from starlette.responses import Response
 from pombo import models
 from pombo.domain.refusal import Refusal, not_found
 from pombo.operations import catalogue, endpoints, portal_queries, publishing, resending
-from pombo.portal.customer.forms import read_time
 from pombo.portal.customer.reference import example_of
 from pombo.portal.page import ENDPOINT, Pages
-from pombo.portal.visit import Visit, convert
+from pombo.portal.visit import Visit, convert, read_time
 
 pages = Pages()
 

@@ -6,11 +6,12 @@ from typing import Any
 from starlette.responses import Response
 
 from pombo import models
+from pombo.domain.ids import event_id_in
 from pombo.domain.refusal import Refusal
 from pombo.operations import endpoints, history, portal_queries, resending
-from pombo.portal.customer.forms import read_time
 from pombo.portal.page import DELIVERY, Pages
-from pombo.portal.visit import Visit, convert
+from pombo.portal.searching import FilterForm
+from pombo.portal.visit import Visit
 
 _PAGE = 20
 
@@ -19,27 +20,28 @@ pages = Pages()
 
 async def history_of_endpoint(visit: Visit) -> dict[str, Any]:
     """The deliveries and the test result that the query of an endpoint's page asks for."""
-    given = {name: visit.query.get(name, "").strip() for name in ("state", "event_type", "cursor")}
-    times = {name: read_time(visit.query, name) for name in ("since", "until")}
-    page: models.Page[models.Delivery] = models.Page([], None)
-    test = None
-    # A malformed id or type is not an error here: the search just finds nothing.
-    try:
-        if event_id := visit.query.get("event", "").strip():
-            event = await history.get_event(visit.engine, visit.account.id, event_id.lower())
-            page.data = [each for each in reversed(event.deliveries) if _is_here(visit, each)]
-        else:
-            fields = {name: value for name, value in (given | times).items() if value}
-            query = convert(fields | {"limit": _PAGE}, history.DeliveryQuery)
-            page = await history.list_deliveries(*visit.endpoint, query)
-    except Refusal as refusal:
-        if refusal.code not in ("not_found", "invalid_request"):
-            raise
+    form, test = FilterForm(visit), None
+    page: models.Page[models.ListedDelivery] = models.Page([], None)
+    if query := form.read(history.DeliveryQuery, "state", "event_type", "cursor", limit=_PAGE):
+        try:
+            page = await _find(visit, query)
+        except Refusal as refusal:
+            # An id that names no event, or a damaged cursor, just finds nothing.
+            if refusal.code not in ("not_found", "invalid_request"):
+                raise
     if "test" in visit.query:
         with suppress(Refusal):
             test = await history.get_delivery(visit.engine, visit.account.id, visit.query["test"])
     is_result = test and _is_here(visit, test) and test.trigger == "test"
-    return {"history": page, "test": test if is_result else None, **times}
+    return {"history": page, "test": test if is_result else None, "filters": form}
+
+
+async def _find(visit: Visit, query: history.DeliveryQuery) -> models.Page[models.ListedDelivery]:
+    if not (text := visit.query.get("event", "").strip()):
+        return await history.list_deliveries(*visit.endpoint, query)
+    event_id = event_id_in(text) or ""
+    found = await history.list_deliveries_of_event(*visit.endpoint, event_id, query)
+    return models.Page(found, None)
 
 
 def _is_here(visit: Visit, delivery: models.Delivery) -> bool:

@@ -2,7 +2,6 @@
 
 import re
 from contextlib import suppress
-from datetime import UTC, datetime
 from itertools import islice
 from typing import Any, Self
 
@@ -135,14 +134,3 @@ def write_values(values: list[models.Scalar]) -> str:
         else msgspec.json.encode(value).decode()
         for value in values
     )
-
-
-def read_time(fields: QueryParams, name: str) -> datetime | None:
-    """The page's script sends a time with its zone. Without the script it is in UTC."""
-    if not (text := fields.get(name)):
-        return None
-    try:
-        moment = datetime.fromisoformat(text)
-        return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
-    except (ValueError, OverflowError):
-        raise invalid(name, "give a date and a time.") from None
