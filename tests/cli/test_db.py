@@ -103,6 +103,14 @@ async def test_a_backup_overwrites_nothing(data):
     assert "exists already" in output
 
 
+async def test_a_backup_is_in_the_audit_log(tmp_path):
+    async with World(tmp_path) as world:
+        assert (await db("backup", tmp_path / "backup.db", "--data-dir", tmp_path))[0] == 0
+        world.clock.now = 0  # The command reads the real clock, which is before the world's.
+        [entry] = await world.pages("/v1/audit")
+        assert (entry["action"], entry["via"]) == ("database.backed_up", "command")
+
+
 async def test_a_copy_has_every_row_and_carries_on(tmp_path, postgres_url):
     async with World(tmp_path) as source:
         endpoint, pending = await fill(source)
@@ -118,6 +126,8 @@ async def test_a_copy_has_every_row_and_carries_on(tmp_path, postgres_url):
     assert f"Copied {sum(map(len, rows.values()))} rows" in output
 
     async with World(tmp_path, postgres_url) as target:
+        [copied] = await target.sql("SELECT * FROM audit WHERE action = 'database.copied'")
+        rows["audit"].append(copied)
         for table, expected in rows.items():
             assert set(await target.sql(f"SELECT * FROM {table}")) == set(expected)
         await target.advance(2 * MINUTE)

@@ -59,7 +59,7 @@ class AccountCalls:
         actor: str | None = None,
         expires_in: str = "15m",
     ) -> Request[PortalLink]:
-        body = encode(NewPortalLink(locale, environment, read_only, expires_in, actor=expires_in))
+        body = encode(NewPortalLink(locale, environment, read_only, expires_in, actor))
         path = route("accounts", account, "portal-links")
         return Request("POST", path, json_of(PortalLink), body)
 

@@ -5,7 +5,7 @@ from datetime import datetime
 from pombo.client.encoding import encode
 from pombo.client.methods import call, listing
 from pombo.client.request import Pages, Request, delete, json_of, route
-from pombo.models import AuditEntry, Hold, NewHold, Page, Via
+from pombo.models import AuditAction, AuditEntry, Hold, NewHold, Page, Via
 
 
 class OversightCalls:
@@ -14,7 +14,7 @@ class OversightCalls:
         self,
         *,
         account: str | None = None,
-        action: str | None = None,
+        action: AuditAction | None = None,
         via: Via | None = None,
         key: str | None = None,
         actor: str | None = None,

@@ -18,7 +18,7 @@ from pombo.engine.unit_of_work import NodeContext, UnitOfWork, policy_of
 from pombo.models import DeliveryState
 from pombo.rules import limits
 from pombo.rules.rebuilding import Evidence, rebuild_lane
-from pombo.store import Store, Transaction, accounts, deliveries, endpoints, queues
+from pombo.store import Store, Transaction, accounts, audit, deliveries, endpoints, queues
 from pombo.store.admin import recounting
 from pombo.store.vault import Vault
 
@@ -56,6 +56,8 @@ async def repair(store: Store, settings: Settings, remove_unreadable: bool) -> A
                         UnitOfWork(context, tx), locked, today, remove_unreadable
                     )
                 ]
+                if done:
+                    await audit.record(tx, "account.repaired", account)
         except Unservable as error:
             done = [f"left as it is, because {error.why}"]
         for line in done:

@@ -6,6 +6,39 @@ from typing import Any, Literal
 from msgspec import Struct
 
 Via = Literal["api", "console", "portal", "command"]
+AuditAction = Literal[
+    "account.changed",
+    "account.created",
+    "account.deleted",
+    "account.repaired",
+    "database.backed_up",
+    "database.copied",
+    "delivery.resent",
+    "endpoint.activated",
+    "endpoint.changed",
+    "endpoint.created",
+    "endpoint.paused",
+    "endpoint.recovered",
+    "endpoint.removed",
+    "endpoint.tested",
+    "event.erased",
+    "event_type.deleted",
+    "event_type.saved",
+    "events.exported",
+    "hold.lifted",
+    "hold.placed",
+    "key.created",
+    "key.revoked",
+    "outbox_reject.discarded",
+    "outbox_reject.retried",
+    "portal_link.created",
+    "portal_sessions.revoked",
+    "secret.revealed",
+    "secret.rotated",
+    "secret_key.changed",
+    "session.ended",
+    "session.started",
+]
 
 
 class AuditEntry(Struct):
@@ -13,7 +46,7 @@ class AuditEntry(Struct):
 
     id: int
     created_at: datetime
-    action: str
+    action: str  # An AuditAction. As plain text, so that a client can read a newer server's.
     via: Via
     key: str | None
     key_id: str | None

@@ -14,7 +14,7 @@ from pombo.store import Transaction, audit
 
 class AuditQuery(TimedPaging):
     account: models.AccountId | None = None
-    action: models.Label | None = None
+    action: models.AuditAction | None = None
     via: models.Via | None = None
     key: models.Label | None = None
     actor: models.Label | None = None
@@ -36,7 +36,9 @@ async def list_own_entries(
         return await _page(engine, tx, query, account=account.key)
 
 
-async def record_reading(engine: Engine, action: str, account_id: str, **more: Any) -> None:
+async def record_reading(
+    engine: Engine, action: models.AuditAction, account_id: str, **more: Any
+) -> None:
     """Record an export, or another reading that has no write transaction of its own.
 
     Call this before anything is handed out. `more` is as for `audit.record`, and may have `target`.

@@ -109,7 +109,7 @@ async def revoke_sessions(engine: Engine, account_id: str) -> None:
         await audit.record(tx, "portal_sessions.revoked", locked.account)
 
 
-async def _record(tx: Transaction, action: str, grant: Grant) -> None:
+async def _record(tx: Transaction, action: models.AuditAction, grant: Grant) -> None:
     """Lock the grant's account, if it has one, and record what its holder did."""
     account = None
     if grant.account is not None:

@@ -13,7 +13,7 @@ from msgspec import Struct
 from msgspec.structs import astuple
 
 from pombo.domain.records import Account, Endpoint, Event
-from pombo.models import Via
+from pombo.models import AuditAction, Via
 from pombo.store.columns import columns, insert
 from pombo.store.driver import Transaction
 
@@ -61,7 +61,7 @@ def acting() -> Who:
 
 async def record(
     tx: Transaction,
-    action: str,
+    action: AuditAction,
     account: Account | None = None,
     target: Endpoint | Event | str | None = None,
     /,
@@ -74,7 +74,7 @@ async def record(
     are None are left out.
     """
     if isinstance(target, Endpoint | Event):
-        target, environment = target.id, target.environment
+        environment, target = target.environment, target.id
     owner = (account.id, account.key) if account else (None, None)
     given = {name: value for name, value in details.items() if value is not None}
     text = msgspec.json.encode(given).decode() if given else None

@@ -21,6 +21,7 @@ from opentelemetry.sdk.resources import SERVICE_NAME, SERVICE_VERSION, Resource
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import BatchSpanProcessor, SpanExporter
 from opentelemetry.sdk.trace.id_generator import IdGenerator
+from opentelemetry.sdk.trace.sampling import Decision
 from opentelemetry.trace import (
     NonRecordingSpan,
     Span,
@@ -95,7 +96,7 @@ class Spans:
         else:
             trace_id, parent = _hashed(event_id, 16), _NO_PARENT
         decision = self._provider.sampler.should_sample(parent, trace_id, "publish").decision
-        return trace_id, parent, decision.is_sampled()
+        return trace_id, parent, decision is Decision.RECORD_AND_SAMPLE
 
     def _report_publish(self, published: NewlyPublished) -> None:
         event = published.event

@@ -14,11 +14,11 @@ import apsw
 import click
 from msgspec.structs import replace
 
-from pombo.cli.output import progress
+from pombo.cli.output import progress, warn
 from pombo.cli.text import printable
 from pombo.config import ConfigError, Settings, keys, load_settings
 from pombo.config.settings import MIN_KEY_CHARS
-from pombo.store import Store, StoreError, Unavailable
+from pombo.store import Store, StoreError, Unavailable, audit
 from pombo.store.migrate import migrate as migrate_store
 from pombo.store.migrate import require_current
 from pombo.store.sqlite import whole_file
@@ -158,6 +158,11 @@ async def backup(settings: Settings, file: Path) -> None:
         raise StoreError("This backs up SQLite. For PostgreSQL, use pg_dump --schema=pombo.")
     whole_file.back_up(_sqlite_path(settings), file)
     _say(f"Wrote {file}. To restore it you also need {_remind_of_key(settings)}.")
+    try:
+        async with _opened(settings, beside_server=True) as store, store.write() as tx:
+            await audit.record(tx, "database.backed_up")
+    except (StoreError, Unavailable) as error:  # A full disk or an older format must not stop it.
+        warn(f"The backup is not in the audit log: {error}")
 
 
 @db.command()
@@ -178,6 +183,8 @@ async def copy(settings: Settings, url: str | None) -> None:
                 total = copying.count_rows(source)
                 with progress("Copying", total) as advance:
                     await copying.copy(source, target, advance)
+            async with target.write() as tx:
+                await audit.record(tx, "database.copied")
         finally:
             await target.close()
     _say(f"Copied {total} rows to {target.name}.")

@@ -8,7 +8,7 @@ import click
 
 from pombo.cli.options import choice, limit_options, one_more, remote, time_options
 from pombo.cli.output import Output, warn
-from pombo.models import Via
+from pombo.models import AuditAction, Via
 
 if TYPE_CHECKING:
     from pombo.client import Pombo
@@ -18,7 +18,12 @@ _account_option = click.option("--account", help="This account alone, not the wh
 
 @click.command()
 @click.option("--account", help="Only this account's entries, even if it has been deleted.")
-@click.option("--action", help="Only this action, such as secret.revealed.")
+@click.option(
+    "--action",
+    type=choice(AuditAction),
+    metavar="ACTION",
+    help="Only this action, such as secret.revealed.",
+)
 @click.option("--via", type=choice(Via), help="Only what was done this way.")
 @click.option("--key", metavar="NAME", help="Only what the API key with this name did.")
 @click.option("--actor", help="Only what this user of the portal did.")

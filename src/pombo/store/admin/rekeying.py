@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import AsyncIterator, Sequence
 
+from pombo.store import audit
 from pombo.store.driver import Row, Store, StoreError, Transaction
 from pombo.store.migrate import get_fact, set_fact
 from pombo.store.vault import KEY_CHECK, OLD_KEY_CHECK, SEALED, SealedColumn, Vault, sealed_after
@@ -25,6 +26,7 @@ async def rekey(store: Store, vault: Vault) -> int:
             await set_fact(tx, OLD_KEY_CHECK, check)
             # This waits for the transactions that are encrypting with the old key.
             await set_fact(tx, KEY_CHECK, vault.key.new_check())
+            await audit.record(tx, "secret_key.changed")
     total, finished = 0, False
     while not finished:
         finished = True
