@@ -24,3 +24,8 @@ groups:
         expr: max(min_over_time(pombo_outbox_waiting[10m])) > 1000
       - alert: PomboOutboxRejects
         expr: max(pombo_outbox_rejects) > 0
+      - alert: PomboOnHold
+        expr: max(pombo_held) == 1
+        for: 1h
+      - alert: PomboHeldDeliveriesExpireSoon
+        expr: min(pombo_held_expiry_seconds) < 3600
