@@ -11,7 +11,15 @@ from pathlib import Path
 import click
 import uvloop
 
-from benchmarks import at_scale, cold, groups, interfaces, large_accounts, systems  # noqa: F401 (workloads)
+from benchmarks import (  # noqa: F401 (workloads)
+    at_scale,
+    cold,
+    groups,
+    interfaces,
+    large_accounts,
+    systems,
+    tracing,
+)
 from benchmarks import names as dns
 from benchmarks.receiver import make_certificates, receiving
 from benchmarks.workloads import WORKLOADS
