@@ -8,8 +8,8 @@ import pytest
 _DIRECTORY = Path(__file__).parents[2] / ".programs/bin"
 
 
-def program(name):
+def program(name, directory=_DIRECTORY):
     """Its path. If it is missing, the test fails in CI and is skipped elsewhere."""
-    if not (path := _DIRECTORY / name).exists():
+    if not (path := Path(directory, name)).exists():
         (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{name} is not installed")
     return str(path)

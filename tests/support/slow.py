@@ -19,6 +19,7 @@ _MODULES = (
     "tests.support.postgres",
     "tests.support.programs",
     "tests.support.service",
+    "tests.support.destinations",
 )
 
 
