@@ -35,6 +35,8 @@ class Kind(NamedTuple):
     # Takes all the settings, when a block or the URL is new, and returns those to save.
     # Raises Refusal.
     check_blocks: Callable[[Credentials, Network], Credentials] = lambda given, _: given
+    # Whether a new endpoint at this URL is `ordered` without being asked.
+    starts_ordered: Callable[[str], bool] = lambda _: False
 
 
 class NotInstalled(Exception):

@@ -28,7 +28,8 @@ def check_new(settings: Settings, new: NewEndpoint) -> NewEndpoint:
     checked = _check_blocks(settings, editing.credentials_of(replace(new, url=url), secret=""))
     # Only a webhook's receiver can answer a challenge.
     challenge = new.challenge and new.kind == "webhook"
-    return replace(new, url=url, challenge=challenge, **checked.blocks())
+    ordered = new.ordered or kind.starts_ordered(url)
+    return replace(new, url=url, challenge=challenge, ordered=ordered, **checked.blocks())
 
 
 def check_change(

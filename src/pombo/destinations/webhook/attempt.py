@@ -1,15 +1,13 @@
 """One attempt from start to outcome, under one deadline."""
 
-import asyncio
 import secrets
 import time
 from functools import lru_cache, partial
 
-import structlog
 from msgspec.structs import replace
 
 from pombo.destinations.webhook.client import Client
-from pombo.destinations.webhook.failure import Failure, Progress, refusal_cause, system_cause
+from pombo.destinations.webhook.failure import Progress
 from pombo.destinations.webhook.oauth2 import Tokens
 from pombo.destinations.webhook.redirects import redirect_cause
 from pombo.destinations.webhook.request import Request, answers_challenge, encode_post, masker_of
@@ -19,10 +17,7 @@ from pombo.destinations.webhook.tls import OwnTls
 from pombo.domain.addresses import Network
 from pombo.domain.causes import with_detail
 from pombo.domain.outcome import Outcome
-from pombo.domain.refusal import Refusal
 from pombo.domain.urls import judge_url
-
-log = structlog.get_logger()
 
 
 class Sender:
@@ -30,8 +25,8 @@ class Sender:
 
     def __init__(self, network: Network, *, max_idle: int, resolver: Resolver | None = None):
         self.client = Client(network, max_idle, resolver)
-        self._judge_url = lru_cache(maxsize=16_384)(partial(judge_url, network=network))
-        self._tokens = Tokens(self.client, self._judge_url)
+        self.judge_url = lru_cache(maxsize=16_384)(partial(judge_url, network=network))
+        self._tokens = Tokens(self.client, self.judge_url)
 
     async def send(self, request: Request) -> Outcome:
         """Raises nothing but cancellation."""
@@ -40,11 +35,8 @@ class Sender:
         progress = Progress(request)
         challenge = secrets.token_urlsafe(32) if request.challenge else None
         try:
-            progress.check_lease()
-            async with asyncio.timeout(
-                min(request.timeout_s, request.lease_ends - started)
-            ) as limit:
-                target = self._judge_url(request.url)
+            async with progress.deadline():
+                target = self.judge_url(request.url)
                 oauth2, tls, token = request.blocks.oauth2, request.blocks.tls, None
                 own = OwnTls(request.endpoint_id, tls) if tls else None
                 for is_repeat in False, True:
@@ -59,19 +51,8 @@ class Sender:
                     # The token may have been revoked. The receiver has not taken the event.
                     response.close()
                     response, progress.sent = _new_response(request), False
-        except Failure as failure:
-            response.fail(failure.error, failure.cause)
-        except Refusal as refusal:
-            response.fail("unsafe_address", refusal_cause(refusal, request.url))
-        except OSError as error:
-            if limit.expired():
-                response.fail(progress.timeout_error, progress.timeout_cause)
-            else:
-                response.fail("connection_error", system_cause(error))
-        except Exception as error:
-            # Only the type is logged, because the error's text may quote the URL or a header.
-            log.error("attempt_crashed", event_id=request.event_id, cause=type(error).__name__)
-            response.fail("connection_error", "internal_error")
+        except Exception as raised:
+            response.fail(*progress.explain(raised))
         finally:
             response.close()
         return _outcome(request, challenge, response, progress.sent, time.monotonic() - started)

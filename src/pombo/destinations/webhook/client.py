@@ -2,16 +2,22 @@
 
 import asyncio
 from collections.abc import Hashable
+from typing import Protocol
 
-from pombo.destinations.webhook.connection import Connection
-from pombo.destinations.webhook.dialler import Dialler
+from pombo.destinations.webhook.connection import Connection, Reader
+from pombo.destinations.webhook.dialler import Dialler, closed_on_error
 from pombo.destinations.webhook.failure import Failure, Progress
 from pombo.destinations.webhook.pool import Pool
 from pombo.destinations.webhook.resolver import DnsResolver, Resolver
-from pombo.destinations.webhook.response import Response
 from pombo.destinations.webhook.tls import OwnTls
 from pombo.domain.addresses import Network
 from pombo.domain.targets import Target
+
+
+class Opening(Hashable, Protocol):
+    """What a protocol must do on a new connection, such as logging in, before its first message."""
+
+    async def perform(self, connection: Connection) -> None: ...
 
 
 class Client:
@@ -28,12 +34,13 @@ class Client:
         self,
         target: Target,
         message: bytes,
-        response: Response,
+        response: Reader,
         progress: Progress,
         own: OwnTls | None = None,
+        opening: Opening | None = None,
     ) -> None:
         """Raises Failure or OSError. The caller bounds the time."""
-        key = (target.origin, own) if own else target.origin
+        key = (target.origin, own, opening) if own or opening else target.origin
         if connection := self.pool.take(key):
             try:
                 return await self._exchange(key, connection, message, response, progress)
@@ -44,6 +51,10 @@ class Client:
                     raise
         progress.check_lease()
         connection = await self.dialler.dial(target, progress, own)
+        if opening:
+            progress.timeout_cause = "timeout_connect"
+            with closed_on_error(connection):
+                await opening.perform(connection)
         await self._exchange(key, connection, message, response, progress)
 
     async def close(self) -> None:
@@ -58,7 +69,7 @@ class Client:
         key: Hashable,
         connection: Connection,
         message: bytes,
-        response: Response,
+        response: Reader,
         progress: Progress,
     ) -> None:
         reusable = False
@@ -76,7 +87,7 @@ class Client:
                 connection.close()
 
 
-def _timeout_cause(connection: Connection, response: Response) -> str:
+def _timeout_cause(connection: Connection, response: Reader) -> str:
     if connection.uploading:
         return "timeout_upload"
     return "timeout_reading" if response.wire_bytes else "timeout_answer"

@@ -10,10 +10,9 @@ import ssl
 from collections.abc import Callable
 from concurrent.futures import Executor
 from contextlib import suppress
-from typing import cast
+from typing import Protocol, cast
 
 from pombo.destinations.webhook.failure import Failure, system_cause, tls_cause
-from pombo.destinations.webhook.response import Response
 from pombo.models import AttemptError
 
 # The size of a TLS record. OpenSSL's memory buffers never shrink, so they are fed in such pieces.
@@ -26,6 +25,21 @@ _FIRST_RECORD_TYPES = (21, 22)
 # so a server gets one renegotiation for a request and none while the connection is idle. The same
 # allowance bounds a TLS 1.3 server's requests for a certificate, which take one reply each.
 _REPLIES_PER_REQUEST = 2
+
+
+class Reader(Protocol):
+    """Takes the bytes of one answer. For HTTP it is a `Response`."""
+
+    done: bool
+    keep_alive: bool
+    wire_bytes: int
+
+    @property
+    def successful(self) -> bool: ...
+
+    def feed(self, data: bytes) -> None: ...
+
+    def feed_eof(self) -> None: ...
 
 
 class Connection(asyncio.Protocol):
@@ -41,7 +55,7 @@ class Connection(asyncio.Protocol):
         self._idle = False
         self._replies = 0  # Our replies to handshake messages that came after the first handshake.
         self._failure: tuple[AttemptError, str] | None = None
-        self._response: Response | None = None
+        self._response: Reader | None = None
         self._waiter: asyncio.Future[None] | None = None
 
     @property
@@ -83,7 +97,7 @@ class Connection(asyncio.Protocol):
         if unread or self._incoming.pending:
             self._decrypt(tls, bytes(unread))
 
-    async def exchange(self, message: bytes, response: Response) -> bool:
+    async def exchange(self, message: bytes, response: Reader) -> bool:
         """Returns whether the connection can be used again. Raises Failure if it ends early."""
         self._response = response
         if self._idle:

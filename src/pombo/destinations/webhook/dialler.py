@@ -79,7 +79,7 @@ class Dialler:
         session: ssl.SSLSession | None,
     ) -> Connection:
         progress.timeout_cause = "timeout_handshake"
-        with _closed_on_error(connection):
+        with closed_on_error(connection):
             await connection.start_tls(
                 context, target.host.removesuffix("."), session, self._threads
             )
@@ -127,7 +127,7 @@ class Dialler:
             for host in hosts:
                 connection = await _connect(proxy_addresses, proxy.port)
                 response = Response(0, head_only=True)
-                with _closed_on_error(connection), closing(response):
+                with closed_on_error(connection), closing(response):
                     await connection.exchange(encode_connect(proxy, host, port), response)
                 if response.successful and not connection.closed:
                     return connection
@@ -162,7 +162,7 @@ def _shortlist(addresses: list[Address]) -> list[Address]:
 
 
 @contextmanager
-def _closed_on_error(connection: Connection) -> Iterator[None]:
+def closed_on_error(connection: Connection) -> Iterator[None]:
     try:
         yield
     except BaseException:

@@ -3,17 +3,22 @@
 The text of an operating system's error can name an address, so it never becomes part of a cause.
 """
 
+import asyncio
 import errno
 import re
 import ssl
 import time
 
+import structlog
+
 from pombo.destinations.webhook.request import Request
 from pombo.domain.addresses import classify
 from pombo.domain.causes import with_detail
 from pombo.domain.refusal import Refusal
-from pombo.domain.targets import parse_target
+from pombo.domain.targets import ANY, parse_target
 from pombo.models import AttemptError
+
+log = structlog.get_logger()
 
 # When a name's addresses fail in different ways, the earliest row that applies is reported.
 _SYSTEM_CAUSES = {
@@ -73,10 +78,32 @@ class Progress:
         if time.monotonic() >= self._request.lease_ends:
             raise Failure("interrupted", "started_late")
 
+    def deadline(self) -> asyncio.Timeout:
+        """The limit to put around all of the attempt's steps."""
+        self.check_lease()
+        left_s = self._request.lease_ends - time.monotonic()
+        self._limit = asyncio.timeout(min(self._request.timeout_s, left_s))
+        return self._limit
+
+    def explain(self, raised: Exception) -> tuple[AttemptError, str]:
+        """The error and the cause to record for an exception that ended the attempt."""
+        match raised:
+            case Failure():
+                return raised.error, raised.cause
+            case Refusal():
+                return "unsafe_address", refusal_cause(raised, self._request.url)
+            case OSError() if self._limit.expired():
+                return self.timeout_error, self.timeout_cause
+            case OSError():
+                return "connection_error", system_cause(raised)
+        # Only the type is logged, because the error's text may quote the URL or a header.
+        log.error("attempt_crashed", event_id=self._request.event_id, cause=type(raised).__name__)
+        return "connection_error", "internal_error"
+
 
 def refusal_cause(refusal: Refusal, url: str) -> str:
     """For a URL that was saved under a looser configuration."""
-    if refusal.code == "unsafe_address" and (address := parse_target(url).address):
+    if refusal.code == "unsafe_address" and (address := parse_target(url, ANY).address):
         return f"unsafe_{classify(address)}"
     return refusal.code
 

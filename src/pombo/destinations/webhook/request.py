@@ -13,7 +13,7 @@ from pombo.domain.signatures import SignatureScheme, key_type_of
 from pombo.domain.targets import Target, bracket
 from pombo.models import Blocks, EndpointKind
 
-_USER_AGENT = f"User-Agent: Pombo/{version('pombo')}\r\n"
+USER_AGENT = f"User-Agent: Pombo/{version('pombo')}\r\n"
 # Some firewalls refuse a request that has no Accept header.
 _ACCEPT = "Accept: */*\r\n"
 
@@ -52,7 +52,7 @@ class Request(msgspec.Struct, gc=False):
 
 
 def encode_post(request: Request, target: Target, challenge: str | None) -> bytes:
-    signatures = " ".join([_sign(request, secret) for secret in request.secrets])
+    signatures = signatures_of(request)
     head = (
         f"POST {target.sent_path} HTTP/1.1\r\n"
         f"Host: {target.authority}\r\n"
@@ -64,6 +64,10 @@ def encode_post(request: Request, target: Target, challenge: str | None) -> byte
         f"{_optional_lines(request, target, signatures, challenge)}\r\n"
     )
     return head.encode() + request.body
+
+
+def signatures_of(request: Request) -> str:
+    return " ".join([_sign(request, secret) for secret in request.secrets])
 
 
 def _sign(request: Request, secret: str) -> str:
@@ -81,14 +85,14 @@ def encode_form(target: Target, form: str, basic_token: str) -> bytes:
         f"Host: {target.authority}\r\n"
         "Content-Type: application/x-www-form-urlencoded\r\n"
         f"Content-Length: {len(form)}\r\n"
-        f"Accept: application/json\r\n{_USER_AGENT}{login}\r\n{form}"
+        f"Accept: application/json\r\n{USER_AGENT}{login}\r\n{form}"
     ).encode()
 
 
 def encode_connect(proxy: Target, address: str, port: int) -> bytes:
     authority = f"{bracket(address)}:{port}"
     login = f"Proxy-Authorization: Basic {proxy.basic_token()}\r\n" if proxy.credentials else ""
-    return f"CONNECT {authority} HTTP/1.1\r\nHost: {authority}\r\n{_USER_AGENT}{login}\r\n".encode()
+    return f"CONNECT {authority} HTTP/1.1\r\nHost: {authority}\r\n{USER_AGENT}{login}\r\n".encode()
 
 
 def answers_challenge(secrets: list[str], challenge: str, answer: str) -> bool:
@@ -109,7 +113,7 @@ def _optional_lines(
     Where two share a name, the later in this order wins: Pombo's default, the URL's login, the
     endpoint's custom header, the extra signature.
     """
-    lines = {"user-agent": _USER_AGENT, "accept": _ACCEPT}
+    lines = {"user-agent": USER_AGENT, "accept": _ACCEPT}
     headers = [("Authorization", f"Basic {target.basic_token()}")] if target.credentials else []
     headers += request.headers.items()
     if request.extra_signature:

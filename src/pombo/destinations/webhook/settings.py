@@ -9,7 +9,7 @@ from pombo.domain import certificates
 from pombo.domain.addresses import Network
 from pombo.domain.records import Credentials
 from pombo.domain.refusal import Refusal, invalid
-from pombo.domain.targets import parse_target
+from pombo.domain.targets import ANY, parse_target
 from pombo.domain.urls import normalize_url
 from pombo.models import OAuth2, Tls
 
@@ -21,8 +21,9 @@ def check_blocks(given: Credentials, network: Network) -> Credentials:
             raise invalid("oauth2", detail, "oauth2_and_login")
         given = replace(given, oauth2=_check_oauth2(given.oauth2, network))
     if given.tls:
-        if parse_target(given.url).scheme != "https":
-            raise invalid("tls", "it needs a URL that starts with https://.", "tls_without_https")
+        if not (scheme := parse_target(given.url, ANY).scheme).endswith("s"):
+            detail = f"it needs a URL that starts with {scheme}s://."
+            raise invalid("tls", detail, "tls_without_https")
         given = replace(given, tls=_check_tls(given.tls))
     return given
 
