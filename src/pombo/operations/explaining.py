@@ -30,13 +30,12 @@ async def listed(
 
     def later(row: Delivery) -> models.LaterDelivery | None:
         after = [r for r in resends[row.event_id, row.endpoint_id] if r.ordinal > row.ordinal]
-        best = max(after, key=lambda r: (r.state == "delivered", r.ordinal), default=None)
-        return best and models.LaterDelivery(best.id, best.state, to_datetime(best.created_at))
+        if not (row.reason and after):
+            return None
+        best = max(after, key=lambda r: (r.state == "delivered", r.ordinal))
+        return models.LaterDelivery(best.id, best.state, to_datetime(best.created_at))
 
-    return [
-        models.ListedDelivery(**asdict(views.delivery(row)), later=row.reason and later(row))
-        for row in rows
-    ]
+    return [models.ListedDelivery(**asdict(views.delivery(row)), later=later(row)) for row in rows]
 
 
 async def detailed(

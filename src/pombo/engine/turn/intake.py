@@ -94,7 +94,7 @@ def read_entry(entry: Entry) -> BatchEvent:
     fields = msgspec.structs.asdict(entry) | {"data": data, "occurred_at": occurred_at}
     for name, example in (("channels", '["eu", "shop_1"]'), ("tags", '["order:1234"]')):
         try:
-            fields[name] = msgspec.json.decode(fields[name] or "null")
+            fields[name] = msgspec.json.decode(getattr(entry, name) or "null")
         except (msgspec.DecodeError, RecursionError):
             raise invalid(name, f"write a JSON array of names, such as {example}.") from None
     del fields["id"]

@@ -5,7 +5,7 @@ import io
 import re
 from codecs import BOM_UTF8
 from collections import defaultdict
-from collections.abc import AsyncGenerator, Iterator
+from collections.abc import AsyncGenerator, Iterator, Sequence
 from datetime import datetime
 from typing import NamedTuple
 
@@ -81,7 +81,7 @@ async def export_events(
     await audit.record_reading(engine, "events.exported", account_id, **details)
     filters = Filters(tag=query.tag, type=query.type, environment=environment)
     times = time_range(query.since, query.until)
-    scan = Scan(engine.settings.retention, account.key, filters, times)
+    scan = Scan(engine.settings.retention, account, filters, times)
     headers = {
         "content-type": MEDIA_TYPES[query.format],
         "content-disposition": f'attachment; filename="events.{query.format}"',
@@ -135,7 +135,8 @@ def _rows(event: _Event) -> Iterator[list[object]]:
     """A row for each delivery, or one if there is none. Only the first has the body."""
     own = [event.id, *(getattr(event, name) for name in _EVENT_COLUMNS)]
     body = [] if event.body is msgspec.UNSET else [event.body]
-    for delivery in event.deliveries or [None]:
+    made: Sequence[_Delivery | None] = event.deliveries or [None]
+    for delivery in made:
         last = delivery.attempts[-1] if delivery and delivery.attempts else None
         yield [
             *own,

@@ -4,7 +4,7 @@ from msgspec.structs import asdict, replace
 
 from pombo import models
 from pombo.domain.ids import event_id_in
-from pombo.domain.records import Event
+from pombo.domain.records import Account, Event
 from pombo.domain.refusal import invalid
 from pombo.domain.times import to_datetime
 from pombo.engine import Engine
@@ -46,10 +46,10 @@ async def search_events(
     )
     matched = None
     if query.q is not None:
-        matched, filters = await _interpret(engine, account.key, query, filters, viewer)
+        matched, filters = await _interpret(engine, account, query, filters, viewer)
     since, until = query.times()
     times = since, min(until, query.before())
-    found, reached = await _read_page(engine, account.key, filters, times, query.limit)
+    found, reached = await _read_page(engine, account, filters, times, query.limit)
     return models.EventPage(
         list(map(viewer.event, found)),
         None if reached is None else f"{reached:x}",
@@ -59,7 +59,7 @@ async def search_events(
 
 
 async def _interpret(
-    engine: Engine, account_key: int, query: EventQuery, filters: Filters, viewer: Viewer
+    engine: Engine, account: Account, query: EventQuery, filters: Filters, viewer: Viewer
 ) -> tuple[models.Matched, Filters]:
     """Decide what `q` is. The cursor plays no part, so every page of a search decides alike."""
     text = (query.q or "").strip()
@@ -73,17 +73,17 @@ async def _interpret(
     if not (filters.idempotency_key or viewer.is_customer):
         guesses["idempotency_key"] = replace(filters, idempotency_key=text)
     for matched, guess in guesses.items():
-        found, reached = await _read_page(engine, account_key, guess, query.times(), limit=1)
+        found, reached = await _read_page(engine, account, guess, query.times(), limit=1)
         if found or reached:
             return matched, guess
     return "text", replace(filters, contains=text)
 
 
 async def _read_page(
-    engine: Engine, account_key: int, filters: Filters, times: tuple[int, int], limit: int
+    engine: Engine, account: Account, filters: Filters, times: tuple[int, int], limit: int
 ) -> tuple[list[Event], int | None]:
     """The events, and the time before which the search can go on, unless it has finished."""
-    scan = Scan(engine.settings.retention, account_key, filters, times)
+    scan = Scan(engine.settings.retention, account, filters, times)
     found: list[Event] = []
     if not filters.contains:  # One step through an index usually fills the page.
         async with engine.store.read() as tx:

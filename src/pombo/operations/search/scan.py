@@ -12,7 +12,7 @@ from msgspec import Struct
 from pombo.config.settings import Retention
 from pombo.domain import envelopes
 from pombo.domain.matching import TypePatterns
-from pombo.domain.records import Event
+from pombo.domain.records import Account, Event
 from pombo.store import Transaction, events, search
 
 _STEP_BYTES = 128 * 1024  # Of bodies. A step reads one body even if it is larger.
@@ -29,9 +29,9 @@ class Filters(Struct, frozen=True):
 
 class Scan:
     def __init__(
-        self, retention: Retention, account_key: int, filters: Filters, times: tuple[int, int]
+        self, retention: Retention, account: Account, filters: Filters, times: tuple[int, int]
     ) -> None:
-        self._retention, self._account_key, self._filters = retention, account_key, filters
+        self._retention, self._account, self._filters = retention, account, filters
         self._types = TypePatterns([filters.type or "*"])
         # `until` moves back with each step: every event from then on has been looked at.
         self._since, self.until = times
@@ -63,12 +63,13 @@ class Scan:
 
     async def _candidates(self, tx: Transaction, size: int) -> tuple[list[Event], int]:
         """The next events that may match, and the time from which none was left out."""
-        key, filters, times = self._account_key, self._filters, (self._since, self.until)
+        key, filters, times = self._account.key, self._filters, (self._since, self.until)
         if filters.event_id or filters.idempotency_key:
             if filters.event_id:
                 rows = await events.with_ids(tx, [filters.event_id])
             else:
-                rows = await events.with_keys(tx, [(key, filters.idempotency_key or "")])
+                wanted = self._account.id, filters.idempotency_key or ""
+                rows = await events.with_keys(tx, [wanted])
             in_range = [e for e in rows if e.account == key and e.created_at in range(*times)]
             return in_range, self._since
         if filters.tag:
