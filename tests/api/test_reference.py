@@ -24,7 +24,7 @@ async def test_the_document_is_valid_and_has_every_route(anonymous):
     declared |= {("get", path) for path in ("/healthz", "/readyz", "/metrics")}
     paths = document["paths"]
     assert {(method, path) for path in paths for method in paths[path]} == declared
-    assert all(map(str.isalpha, document["components"]["schemas"]))
+    assert all(map(str.isalnum, document["components"]["schemas"]))
 
 
 async def test_generated_clients_are_told_to_omit_what_is_unset_and_may_still_send_null(anonymous):
@@ -44,7 +44,9 @@ async def test_the_document_uses_the_whole_glossary_and_only_portable_patterns(a
 
 async def test_the_page_shows_every_route_and_its_links_all_lead_within(anonymous):
     page = (await anonymous.get("/", follow_redirects=True)).text
-    anchors = set(re.findall(r'\bid="([^"]*)"', page))
+    ids = re.findall(r'\bid="([^"]*)"', page)
+    anchors = set(ids)
+    assert len(anchors) == len(ids)
     assert {operation.handler.__name__ for routes in GROUPS for operation in routes} <= anchors
     links = set(re.findall(r'(?:href|src)="([^"]*)"', page))
     assert links - {f"#{anchor}" for anchor in anchors} == {"openapi.json", "data:,"}

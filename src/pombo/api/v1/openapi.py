@@ -12,25 +12,24 @@ import msgspec
 
 from pombo import models
 from pombo.api.operation import Operation, Routes
+from pombo.api.v1 import examples
+from pombo.api.v1.error_codes import CODES
 from pombo.api.v1.glossary import explain
+from pombo.domain.refusal import STATUS
 
 Json = dict[str, Any]
 
 _ABOUT = (
     "Publish an event once, and Pombo signs it, sends it to each of the customer's endpoints and "
-    "retries. Send your key as `Authorization: Bearer <key>`. Times are RFC 3339, lists are "
-    "newest first, and an error is a `Problem` with a stable `code`."
+    "retries. Each customer is an account, which must exist before you publish to it. Times are "
+    "RFC 3339, lists are newest first, and an error is a `Problem` with a stable `code`."
+)
+_ABOUT_KEYS = (
+    "Send the key as `Authorization: Bearer <key>`. The admin key is the server's `POMBO_API_KEY`. "
+    "If that is not set, the first start makes one, and saves it as the file `api_key` in the data "
+    "directory. `POST /v1/keys` makes keys that can do less."
 )
 _PROBLEM = {"application/problem+json": {"schema": {"$ref": "#/components/schemas/Problem"}}}
-_HEALTH = {
-    "application/json": {
-        "schema": {
-            "type": "object",
-            "properties": {"status": {"type": "string"}},
-            "required": ["status"],
-        }
-    }
-}
 
 
 def document(groups: Sequence[Routes]) -> Json:
@@ -52,6 +51,9 @@ def document(groups: Sequence[Routes]) -> Json:
             paths.setdefault(path, {})[operation.method.lower()] = described
     for query in {operation.query for operation in operations if operation.query}:
         del components[query.__name__]  # They were turned into parameters.
+    components["Problem"]["properties"]["code"]["x-codes"] = {
+        code: {"status": status, "description": CODES.get(code)} for code, status in STATUS.items()
+    }
     return {
         "openapi": "3.1.0",
         "info": {"title": "Pombo", "version": version("pombo"), "description": _ABOUT},
@@ -60,7 +62,9 @@ def document(groups: Sequence[Routes]) -> Json:
         "paths": paths | _probes(),
         "components": {
             "schemas": {name: _for_clients(name, components[name]) for name in sorted(components)},
-            "securitySchemes": {"key": {"type": "http", "scheme": "bearer"}},
+            "securitySchemes": {
+                "key": {"type": "http", "scheme": "bearer", "description": _ABOUT_KEYS}
+            },
         },
     }
 
@@ -95,14 +99,17 @@ def _needs(scope: models.Scope) -> str:
 
 
 def _describe(operation: Operation, schemas: dict[Any, Json], components: Json) -> Json:
-    def content(kind: Any) -> Json | None:
-        return {"application/json": {"schema": schemas[kind]}} if kind else None
+    def content(kind: Any, example: Any = None) -> Json | None:
+        if not kind:
+            return None
+        example = example or examples.build(schemas[kind], components)
+        return {"application/json": {"schema": schemas[kind], "example": example}}
 
     refusals = {401, 403, 503, *operation.refusals}
     refusals.update([404] if "{" in operation.path else [])
     refusals.update([413, 415, 422] if operation.body else [422] if operation.query else [])
     summary, _, more = f"{inspect.getdoc(operation.handler)} ".partition(". ")
-    streamed = {media_type: {"schema": {"type": "string"}} for media_type in operation.streams}
+    streamed = {media_type: _text(media_type) for media_type in operation.streams}
     described: Json = {
         "operationId": operation.handler.__name__,
         "summary": summary,
@@ -114,27 +121,43 @@ def _describe(operation: Operation, schemas: dict[Any, Json], components: Json) 
     if operation.body:
         described["requestBody"] = {
             "required": bool(components[operation.body.__name__].get("required")),
-            "content": content(operation.body),
+            "content": content(operation.body, examples.REQUESTS.get(operation.body.__name__)),
         }
     return described
 
 
 def _parameters(operation: Operation, schemas: dict[Any, Json], components: Json) -> list[Json]:
-    found: list[tuple[str, str, Json]] = []
-    for name in re.findall(r"{(\w+)", operation.path):
+    found: list[Json] = []
+
+    def add(name: str, place: str, schema: Json, owner: str, required: bool) -> None:
+        words = explain(owner, name.lower().replace("-", "_"))
+        found.append({"name": name, "in": place, "required": required, "schema": schema})
+        found[-1]["description"] = words
+        if required:
+            found[-1]["example"] = examples.value_of(owner, name)
+
+    for before, name in re.findall(r"([\w-]+)/{(\w+)", operation.path):
         schema = schemas[models.AccountId] if name == "account" else {"type": "string"}
-        found.append((name, "path", schema))
-    found += [(name, "header", schemas[models.Label]) for name in operation.headers]
+        add(name, "path", schema, before, required=True)
+    for name in operation.headers:
+        add(name, "header", schemas[models.Label], "", required=False)
     if operation.query:
-        for name, schema in components[operation.query.__name__]["properties"].items():
+        query = components[operation.query.__name__]
+        for name, schema in query["properties"].items():
             # A query has no null: a parameter is there or it is not.
             options = [each for each in schema.get("anyOf", [schema]) if each != {"type": "null"}]
-            found.append((name, "query", options[0]))
-    return [
-        {"name": name, "in": place, "required": place == "path", "schema": schema}
-        | ({"description": words} if (words := explain("", name.lower().replace("-", "_"))) else {})
-        for name, place, schema in found
-    ]
+            add(name, "query", options[0], "Query", name in query.get("required", ()))
+    return found
+
+
+def _text(media_type: str) -> Json:
+    return {"schema": {"type": "string"}, "example": examples.TEXTS.get(media_type)}
+
+
+def _health(status: str) -> Json:
+    field = {"type": "string", "description": f"Always `{status}`."}
+    schema = {"type": "object", "properties": {"status": field}, "required": ["status"]}
+    return {"application/json": {"schema": schema, "example": {"status": status}}}
 
 
 def _probes() -> Json:
@@ -144,10 +167,12 @@ def _probes() -> Json:
         return {"get": {**named, "responses": responses, **more}}
 
     public: Json = {"security": [], "description": "Needs no key."}
-    text = {"text/plain": {"schema": {"type": "string"}}}
+    text = {"text/plain": _text("text/plain")}
     return {
-        "/healthz": get("get_health", "Ask whether the process is up", _HEALTH, [], **public),
-        "/readyz": get("get_readiness", "Ask whether it can take work", _HEALTH, [503], **public),
+        "/healthz": get("get_health", "Ask whether the process is up", _health("ok"), [], **public),
+        "/readyz": get(
+            "get_readiness", "Ask whether it can take work", _health("ready"), [503], **public
+        ),
         "/metrics": get(
             "get_metrics",
             "Scrape for Prometheus",

@@ -1,12 +1,14 @@
 """The page at /docs: the OpenAPI document, for people. It has no script and loads nothing."""
 
+import json
 import re
+import shlex
 from importlib.resources import files
+from urllib.parse import urlencode
 
 from markupsafe import Markup, escape
 
 from pombo.api.v1.openapi import Json
-from pombo.domain.refusal import STATUS
 
 
 def render(document: Json) -> str:
@@ -17,17 +19,40 @@ def render(document: Json) -> str:
         for method, operation in methods.items():
             groups[operation["tags"][0]].append({"path": path, "method": method, **operation})
     environment = Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True)
-    environment.filters.update(prose=_prose, kind=_kind)
+    environment.filters.update(prose=_prose, kind=_kind, curl=_curl, shown=_shown)
     return environment.from_string((files("pombo.api.v1") / "reference.html").read_text()).render(
         info=document["info"],
         groups=groups,
         shapes=document["components"]["schemas"],
-        codes=[{"code": code, "status": status} for code, status in STATUS.items()],
+        about_keys=document["components"]["securitySchemes"]["key"]["description"],
+        operations={each["operationId"]: each for group in groups.values() for each in group},
     )
 
 
 def _prose(text: str) -> Markup:
     return Markup(re.sub("`(.+?)`", r"<code>\1</code>", str(escape(text))))
+
+
+def _curl(operation: Json) -> str:
+    """The operation's example, as a command."""
+    path, query = operation["path"], {}
+    for each in operation.get("parameters", ()):
+        if each["in"] == "path":
+            path = path.replace(f"{{{each['name']}}}", str(each["example"]))
+        elif each["required"]:
+            query[each["name"]] = each["example"]
+    method = "" if operation["method"] == "get" else f"-X {operation['method'].upper()} "
+    lines = [f'curl {method}"$POMBO_URL{path}{"?" if query else ""}{urlencode(query)}"']
+    if operation.get("security") != []:
+        lines.append('-H "Authorization: Bearer $POMBO_API_KEY"')
+    if body := operation.get("requestBody"):
+        example = json.dumps(body["content"]["application/json"]["example"])
+        lines += ['-H "Content-Type: application/json"', f"-d {shlex.quote(example)}"]
+    return " \\\n  ".join(lines)
+
+
+def _shown(example: object) -> str:
+    return example if isinstance(example, str) else json.dumps(example, indent=2)
 
 
 def _kind(schema: Json) -> Markup:
