@@ -52,6 +52,7 @@ async def test_a_customer_sets_up_and_repairs_an_endpoint(browser, database, loc
             await enter(page, (await post("/portal-links"))["url"])
             await press("Add endpoint", "link")
             await page.get_by_label(say("Endpoint URL")).fill(receiver.url("/hook"))
+            await page.get_by_text(say("More options")).click()
             await press("Add a header")
             await page.get_by_label(say("Header name")).last.fill("X-Team")
             await page.get_by_label(say("Header value")).last.fill("shop")

@@ -55,6 +55,27 @@ async def test_a_live_page_follows_changes_whatever_the_user_is_doing(world, end
     await poll_now(page)
     await expect(page.locator("#secret-text")).to_contain_text("•")
 
+    await world.call("PUT", "/hold", {})
+    await poll_now(page)
+    await expect(page.get_by_text("has put sending on hold")).to_be_visible()
+
+
+async def test_options_are_folded_away_until_one_is_in_use(world, page):
+    await page.get_by_role("link", name="Edit").click()
+    await expect(page.get_by_label("Header name").first).to_be_visible()
+    await page.goto(page.url.partition("/ep_")[0] + "/new")
+    rate = page.locator("[name=rate_per_second]")
+    await expect(rate).to_be_hidden()
+    await page.get_by_text("More options").click()
+    await rate.fill("many")
+    await page.get_by_role("link", name="Português").click()
+    await expect(page.locator("h1")).to_have_text("Adicionar endpoint")
+    await expect(rate).to_be_visible()
+    await page.locator("[name=url]").fill("https://h.test/new")
+    await page.get_by_role("button", name="Adicionar endpoint").click()
+    await expect(page.get_by_role("alert")).to_contain_text("100.000")
+    await expect(rate).to_be_focused()
+
 
 async def test_what_is_typed_outlasts_back_a_refusal_and_another_language(world, endpoint, page):
     async def is_still_there():

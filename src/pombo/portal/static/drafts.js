@@ -16,6 +16,13 @@ function save(form) {
   history.replaceState({ ...history.state, [formKey(form)]: values }, "");
 }
 
+function unfold(element) {
+  const fold = element.parentElement.closest("details");
+  if (!fold) return;
+  fold.open = true;
+  unfold(fold);
+}
+
 function restore(form, values) {
   for (const rows of form.querySelectorAll("[data-rows]")) {
     const count = values[fieldKey(rows.querySelector("input"))].length;
@@ -23,7 +30,9 @@ function restore(form, values) {
     while (rows.children.length > count) rows.lastElementChild.remove();
   }
   for (const field of fieldsOf(form)) {
-    field[valueOf(field)] = values[fieldKey(field)]?.shift() ?? field[valueOf(field)];
+    const served = field[valueOf(field)];
+    field[valueOf(field)] = values[fieldKey(field)]?.shift() ?? served;
+    if (field[valueOf(field)] !== served) unfold(field);
   }
 }
 

@@ -7,9 +7,11 @@ const MINUTE_MS = 60_000;
 
 const locale = document.documentElement.lang;
 const clock = { hour: "numeric", minute: "2-digit" };
+// In Portuguese a date with its month in words is too long for a phone's row, and numbers are usual.
+const date = { day: "numeric", month: locale === "en" ? "short" : "numeric", year: "numeric" };
 const formats = {
   hour: new Intl.DateTimeFormat(locale, clock),
-  full: new Intl.DateTimeFormat(locale, { day: "numeric", month: "short", year: "numeric", ...clock, second: "2-digit" }),
+  full: new Intl.DateTimeFormat(locale, { ...date, ...clock, second: "2-digit" }),
   exact: new Intl.DateTimeFormat(locale, { dateStyle: "full", timeStyle: "long" }),
 };
 
@@ -80,7 +82,8 @@ async function refresh() {
 async function follow() {
   let wake;
   document.addEventListener("visibilitychange", () => wake?.());
-  while (liveRegions().length) {
+  // A passive region, which every page has, is updated only along with others.
+  while (document.querySelector("[data-live]:not([data-live=passive])")) {
     await new Promise((resolve) => setTimeout((wake = resolve), POLL_MS));
     if (document.hidden) continue;
     let [stopped, held] = [false, false];
