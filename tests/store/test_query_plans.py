@@ -8,14 +8,15 @@ from pombo.domain.times import DAY, MINUTE
 from tests.support.world import HOLD, START, World, path_of, stamp
 
 # The lists that a statement is given, and the notices, which are read only from the front.
-BOUNDED = re.compile(r"SCAN (json_each|CONSTANT ROW|notices$)")
+# `found` and `block` are subqueries with limits of their own.
+BOUNDED = re.compile(r"SCAN (json_each|CONSTANT ROW|notices$|found$|block$)")
 
 
 async def exercise(world):
     await world.account(policy="simple")
     plain, ordered = await world.endpoint(), await world.endpoint(ordered=True)
     world.sender.script(HOLD, 503, 404, 503)
-    event = await world.publish(idempotency_key="k")
+    event = await world.publish(idempotency_key="k", tags=["order:1"])
     await world.publish_many(3)
     await world.publish(idempotency_key="k")
     await world.advance(2 * MINUTE)
@@ -34,6 +35,10 @@ async def exercise(world):
     for query in ({}, {"state": "failed"}, {"event_type": "a"}, {"since": stamp(START)}):
         await world.deliveries(plain, **query)
     await world.get(f"/events/{event['id']}")
+    await world.get(f"/events/{event['id']}/story")
+    for query in ({"q": "order:1"}, {"q": "text"}, {"type": "order.*"}):
+        await world.pages("/events", **query)
+    await world.pages("/v1/events", q="order:1")
     await world.delivery(event["deliveries"][0])
     await world.act(plain, "recover", since=stamp(START))
     await world.act(ordered, "recover", since=stamp(START), include_changed=True, dry_run=True)
@@ -80,9 +85,10 @@ async def test_no_statement_scans_a_table_or_sorts(tmp_path, monkeypatch):
 
     # Those being sent are few. In any other state, a rare type could be behind a million rows.
     of_one_type = [
-        steps[0]
+        " ".join(steps)
         for sql, steps in plans.items()
-        if "event_type = ?" in sql and "state = 'sending'" not in sql
+        if re.search("event_type = |event_type, state, created_at", sql)
     ]
     assert len(of_one_type) == 4
-    assert [step for step in of_one_type if "event_type=?" not in step] == []
+    narrowed = re.compile(r"event_type=|\(event_type,state,created_at\)<")
+    assert [step for step in of_one_type if not narrowed.search(step)] == []

@@ -14,7 +14,6 @@ from pombo.store.driver import Row, Transaction
 Span = tuple[DeliveryState, int, int]
 
 _SELECT = f"SELECT {columns(Delivery)} FROM deliveries"
-_SELECT_KEYS = "SELECT created_at, event_id, ordinal FROM deliveries"
 _BY_KEY = f"{_SELECT} WHERE event_id = $1 AND ordinal = $2"
 _MAX_TYPES_MERGED = 200  # A prefix that covers more is looked for among all of the deliveries.
 _ENDED = "state <> 'pending' AND state <> 'sending'"
@@ -24,6 +23,14 @@ _IN_SPAN = {
         {"" if state in ("pending", "sending") else f"AND {_ENDED}"}"""
     for state in get_args(DeliveryState)
 }
+# Only an index by type has this order. With `event_type = $6` any index on the endpoint would do,
+# and PostgreSQL may choose one in which a rare type is behind a million rows. The inner query can
+# run on past the span, as far as its limit.
+_ENDED_OF_TYPE = f"""FROM (
+        SELECT * FROM deliveries WHERE endpoint_id = $1 AND {_ENDED} AND published_at >= $4
+        AND event_type >= $6 AND (event_type, state, created_at) < ($6, '{{state}}', $3)
+        ORDER BY event_type DESC, state DESC, created_at DESC LIMIT $5
+    ) block WHERE state = '{{state}}' AND created_at >= $2"""
 
 # The deliveries of the same event to the same endpoint as `d`. The `|| ''` keeps the planner to the
 # primary key: an index on the endpoint would read all of that endpoint's deliveries.
@@ -69,38 +76,42 @@ async def newest(
     for state, since, until in spans:
         if len(found) == limit:  # Only newer ones can still get into the list.
             since = max(since, found[-1].created_at)
-        test, choices = await _type_tests(tx, endpoint_id, state, type_pattern)
-        source = f"""WHERE {_IN_SPAN[state]} AND published_at >= $4 {test}
-            ORDER BY created_at DESC LIMIT $5"""
+        source, choices = await _source(tx, endpoint_id, state, type_pattern)
         reads = [(endpoint_id, since, until, published_since, limit, *each) for each in choices]
         if len(reads) > 1:  # Most of the rows will not be wanted, so only their keys are read.
-            keys = await tx.fetch_each(f"{_SELECT_KEYS} {source}", reads)
+            keys = await tx.fetch_each(f"SELECT created_at, event_id, ordinal {source}", reads)
             wanted = [key[1:] for key in sorted(map(tuple, keys), reverse=True)[:limit]]
             rows = await tx.fetch_each(_BY_KEY, wanted)
         else:
-            rows = await tx.fetch_each(f"{_SELECT} {source}", reads)
+            rows = await tx.fetch_each(f"SELECT {columns(Delivery)} {source}", reads)
         found += (Delivery(*row) for row in rows)
         found = sorted(found, key=lambda delivery: -delivery.created_at)[:limit]
     return found
 
 
-async def _type_tests(
+async def _source(
     tx: Transaction, endpoint_id: str, state: DeliveryState, pattern: str | None
 ) -> tuple[str, list[Row]]:
-    """A condition on the type, and the sets of parameters with which to run it."""
+    """A query from its FROM on, and the sets of parameters for the type with which to run it."""
+    by_age = f"""FROM deliveries WHERE {_IN_SPAN[state]} AND published_at >= $4 {{}}
+        ORDER BY created_at DESC LIMIT $5"""
     if pattern is None or pattern == "*":
-        return "", [()]
-    if not pattern.endswith("*"):
-        return "AND event_type = $6", [(pattern,)]
+        return by_age.format(""), [()]
     if state != "sending":  # Those are few, and have no index by type.
         stage = "state = 'pending'" if state == "pending" else _ENDED
-        source = f"deliveries WHERE endpoint_id = $1 AND {stage} AND event_type < $3"
-        sql = distinct("event_type", source, first="$2", limit="$4")
-        types = await tx.fetch(sql, endpoint_id, *type_range(pattern), _MAX_TYPES_MERGED + 1)
+        types: Sequence[Row] = [(pattern,)]
+        if pattern.endswith("*"):
+            source = f"deliveries WHERE endpoint_id = $1 AND {stage} AND event_type < $3"
+            sql = distinct("event_type", source, first="$2", limit="$4")
+            types = await tx.fetch(sql, endpoint_id, *type_range(pattern), _MAX_TYPES_MERGED + 1)
         if len(types) <= _MAX_TYPES_MERGED:
-            return "AND event_type = $6", list(map(tuple, types))
+            of_type = _ENDED_OF_TYPE.format(state=state)
+            if state == "pending":  # With the state fixed, SQLite would sort to get that order.
+                of_type = by_age.format("AND event_type = $6")
+            return of_type, list(map(tuple, types))
     # `|| ''` rules out the indexes by type, which would have to sort all of the matching rows.
-    return "AND event_type || '' >= $6 AND event_type || '' < $7", [type_range(pattern)]
+    in_range = "AND event_type || '' >= $6 AND event_type || '' < $7"
+    return by_age.format(in_range), [type_range(pattern)]
 
 
 async def first_made_before(tx: Transaction, account_key: int, published_until: int) -> int:

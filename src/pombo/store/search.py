@@ -12,8 +12,9 @@ MAX_NAMES = 500  # Past this many types and environments, merging their entries 
 _BLOCKS_AT_ONCE = 10
 
 _SELECT = f"SELECT {columns(Event)} FROM events"
-# Written exactly as in the index `events_by_type`, so that queries can use it.
-_NAME = "(type || ' ' || environment)"
+# Both are written as in the index `events_by_type`, so that queries can use it. The `+ 0` rules out
+# the other indexes on the time, in which a rare type can be behind a million events.
+_NAME, _TIME = "(type || ' ' || environment)", "(created_at + 0)"
 _INDEXED = "events WHERE account = $1 AND type_indexed"
 _NAMES = distinct(_NAME, f"{_INDEXED} AND {_NAME} < $3", first="$2", limit="$4")
 # The inner query has no upper bound but its limit. It compares a pair, because with `account = $1`
@@ -72,7 +73,7 @@ async def of_types(
     """
     since, until = times
     sql = f"""SELECT created_at FROM {_INDEXED} AND {_NAME} = $2
-        AND created_at >= $3 AND created_at < $4 ORDER BY created_at DESC LIMIT $5"""
+        AND {_TIME} >= $3 AND {_TIME} < $4 ORDER BY {_TIME} DESC LIMIT $5"""
     rows = await tx.fetch_each(sql, [(account_key, name, since, until, BLOCK) for name in names])
     # The entry for the first events in the range may lie before it, or have been deleted.
     starts = sorted({since, *(row[0] for row in rows)}, reverse=True)[:BLOCK]

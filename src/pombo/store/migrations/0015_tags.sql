@@ -15,5 +15,6 @@ $end_postgres_only
 
 -- rules/type_index.py says which events this index holds, and why it need not hold them all.
 ALTER TABLE events ADD COLUMN type_indexed BOOLEAN NOT NULL DEFAULT TRUE;
-CREATE INDEX events_by_type ON events (account, (type || ' ' || environment), created_at)
+-- With `+ 0`, a query can ask for an order that no other index has.
+CREATE INDEX events_by_type ON events (account, (type || ' ' || environment), (created_at + 0))
     WHERE type_indexed;
