@@ -138,3 +138,14 @@ async def test_a_delivery_waits_behind_another(world, policy, settings, answer, 
     world.sender.script(answer)
     first, second = await world.deliver(), await world.deliver()
     assert await waiting(world, second) == (reason, None, first["id"])
+
+
+async def test_a_waiting_delivery_can_be_read_while_its_account_is_set_aside(world):
+    await world.account(policy="small")
+    await world.act(await world.endpoint(), "pause")
+    delivery = await world.deliver()
+    known = world.settings.all_policies
+    policy = known.pop("small")
+    assert (await world.delivery(delivery))["waiting"] is None
+    assert [row["stuck"] for row in await world.pages("/v1/trouble")] == [1]
+    known["small"] = policy

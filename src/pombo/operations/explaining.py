@@ -8,6 +8,7 @@ from msgspec.structs import asdict
 from pombo import models
 from pombo.domain.records import Account, Delivery, Endpoint, Lane
 from pombo.domain.times import to_datetime
+from pombo.domain.unservable import Unservable
 from pombo.engine import Engine
 from pombo.engine.unit_of_work import policy_of
 from pombo.operations import views
@@ -61,10 +62,13 @@ async def waits_of(
     """What each of these pending deliveries waits for, by its id."""
     if not pending:
         return {}
-    [endpoints] = await engine.endpoints.load(tx, [account])
-    policy, body_life = policy_of(engine.settings, account), engine.settings.retention.bodies_us
+    try:
+        [endpoints] = await engine.endpoints.load(tx, [account])
+        policy = policy_of(engine.settings, account)
+    except Unservable:  # The history of an account that is set aside can still be read.
+        return {}
     # No lock is taken, because nothing is changed.
-    context = engine.context
+    context, body_life = engine.context, engine.settings.retention.bodies_us
     unlocked = LockedAccount(
         account, endpoints, policy, body_life, Changes(tx.now), context.random, context.cache.hold
     )

@@ -6,14 +6,12 @@ than its turn: for a retry, for a paused endpoint, or for longer than a minute.
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from typing import TypeVar, cast
 
 from msgspec import Struct
 
 from pombo import models
 from pombo.domain.records import Account, Lane
-from pombo.domain.refusal import Refusal
 from pombo.domain.times import HOUR, MINUTE, to_datetime
 from pombo.engine import Engine
 from pombo.operations import explaining
@@ -159,7 +157,7 @@ async def _describe(
         began.append(since)
     if endpoint.state not in ("active", None):
         began.append(endpoint.state_since)
-    began_at = min(began)
+    began_at = min(began, default=tx.now)  # Its queue may have gone since it was counted.
     for loss in await losses.latest(tx, endpoint.id):
         if loss.first_at > began_at - _QUIET:
             began_at = min(began_at, loss.first_at)
@@ -193,9 +191,7 @@ async def _look_at_queue(
     in_flight = [(endpoint_id, min(lane.leases))] if lane.leases else []
     pending = (await queues.read(tx, queues.BY_AGE_AFTER, [read]))[endpoint_id]
     oldest = pending + (await queues.read(tx, queues.SENDING, in_flight))[endpoint_id]
-    waits: dict[str, models.Waiting] = {}
-    with suppress(Refusal):  # An account that cannot be served must not hide the others.
-        waits = await explaining.waits_of(engine, tx, owner, pending)
+    waits = await explaining.waits_of(engine, tx, owner, pending)
     attempts = await deliveries.attempts(tx, oldest)
     last = max(attempts, key=lambda attempt: attempt.recorded_at, default=None)
     times = [each.created_at for each in oldest] + list((lane.failing_days or ())[:1])
