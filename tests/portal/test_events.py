@@ -160,6 +160,7 @@ async def test_a_time_at_the_end_of_the_calendar_is_no_error(world, query):
 
 
 async def test_the_overview_names_who_is_losing_events_and_leads_to_the_attempts(world):
+    totals = ChartTotals(world.engine.store, world.engine.counters)
     await world.account(name="Acme Ltda")
     await world.endpoint()
     await world.account("idle", policy="small")
@@ -168,7 +169,7 @@ async def test_the_overview_names_who_is_losing_events_and_leads_to_the_attempts
     await world.publish_many(20, account="idle")
     world.sender.script(*[400] * 9)
     await world.publish_many(10)
-    await ChartTotals(world.engine.store, world.engine.counters).flush()
+    await totals.flush()
 
     console = await operator(world)
     overview = await console.get()
@@ -179,7 +180,7 @@ async def test_the_overview_names_who_is_losing_events_and_leads_to_the_attempts
     assert failed.text.count('class="badge failed"') == 9
     assert "Attempt 1" in (await follow(console, failed, "order.paid")).text
 
-    of_account = await follow(console, overview, "520")
+    of_account = await follow(console, overview, "idle")
     last = await follow(console, of_account, "Next page")
     assert (of_account.text.count(".test<"), last.text.count(".test<")) == (25, 1)
     waiting = await follow(console, await follow(console, last, "20"), "order.paid")

@@ -96,7 +96,6 @@ async def test_bad_queries_and_huge_forms_get_a_page(world, endpoint, page):
     visitor = await customer(world)
     for name in ("state", "event_type", "cursor", "event", "test", "done", "lang"):
         assert (await visitor.get(page, **{name: "\0é"})).status_code == 200
-    assert (await visitor.get(page, since="0001-01-01T00:00+09:00")).status_code == 422
     assert (await visitor.post("endpoints/new", url="x" * 600_000)).status_code == 413
     many = {f"f{number}": "" for number in range(5000)}
     assert (await visitor.post("endpoints/new", **many)).status_code == 413

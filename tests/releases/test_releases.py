@@ -114,3 +114,21 @@ async def test_keys_links_sessions_and_idempotency_keys_still_work(world, then):
 async def test_a_scheme_that_the_release_stored_must_still_be_defined(then, database, tmp_path):
     with pytest.raises(StoreError, match=r"signatures\.legacy"):
         await World(tmp_path, database).open()
+
+
+async def test_every_filter_finds_the_events_that_the_release_stored(world, then):
+    """New events follow them, so that they are not simply the newest."""
+    await world.publish_many(70)
+    stored = {path: answer for path, answer in then["api"].items() if "/events/" in path}
+    assert any(event["idempotency_key"] for event in stored.values())
+    for path, event in stored.items():
+        queries = [{name: event[name]} for name in ("type", "environment", "idempotency_key")]
+        queries += [{"type": event["type"][:3] + "*"}, {"contains": event["body"][:200]}]
+        for query in [*queries, {"q": event["id"]}]:
+            if all(query.values()):
+                found = await world.pages(path.rpartition("/")[0], **query)
+                assert event["id"] in [each["id"] for each in found], query
+        story = await world.get(f"{path}/story")
+        told = [each["id"] for endpoint in story["endpoints"] for each in endpoint["deliveries"]]
+        assert sorted(told) == sorted(each["id"] for each in event["deliveries"])
+        assert event["id"] in (await world.api.get(path.split("/events/")[0] + "/export")).text
