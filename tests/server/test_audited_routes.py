@@ -47,6 +47,7 @@ RECORDED = {
     "DELETE /v1/hold": ("hold.lifted", None),
     "PUT /v1/event-types/{name:path}": ("event_type.saved", {}),
     "DELETE /v1/event-types/{name:path}": ("event_type.deleted", None),
+    "POST /v1/imports/svix": ("account.created", {"application": {"id": "app_1", "name": "A"}}),
     "POST /v1/keys": ("key.created", {"name": "other", "scope": "read"}),
     "DELETE /v1/keys/{id}": ("key.revoked", None),
     "DELETE /v1/outbox/rejects/{id}": ("outbox_reject.discarded", None),

@@ -13,6 +13,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from pombo.api import probes, wire
 from pombo.api.memory import MemoryLimit
 from pombo.api.router import Router
+from pombo.api.svix import SvixRouter
 from pombo.api.v1 import (
     accounts,
     audit,
@@ -21,6 +22,7 @@ from pombo.api.v1 import (
     endpoints,
     events,
     holds,
+    imports,
     keys,
     openapi,
     portal,
@@ -42,9 +44,12 @@ GROUPS = [
     catalogue.routes,
     keys.routes,
     portal.routes,
+    imports.routes,
     holds.routes,
     audit.routes,
 ]
+
+_API_PATHS = ("/v1/", "/api/v1/", "/ingest/api/v1/")
 
 # Pages have a separate memory limit, so that customers' forms cannot crowd out publishes.
 _API_BODY_BYTES = 64 * 1024 * 1024
@@ -61,13 +66,18 @@ def create_app(engine: Engine, extra_routes: Sequence[BaseRoute] = ()) -> ASGIAp
         return _pages(probes.routes(engine), "A worker serves /healthz, /readyz and /metrics.")
 
     operations = [operation for routes in GROUPS for operation in routes]
-    api = MemoryLimit(Router(engine, operations), _API_BODY_BYTES)
+    v1, svix = Router(engine, operations), SvixRouter(engine)
+
+    async def either_api(scope: Scope, receive: Receive, send: Send) -> None:
+        await (v1 if scope["path"].startswith("/v1") else svix)(scope, receive, send)
+
+    api = MemoryLimit(either_api, _API_BODY_BYTES)
     own = [Route("/", _home), Route("/docs", _docs), Route("/openapi.json", _openapi)]
     pages = _pages([*probes.routes(engine), *own, *extra_routes], "/docs lists them.")
     pages = MemoryLimit(pages, _PAGE_BODY_BYTES)
 
     async def app(scope: Scope, receive: Receive, send: Send) -> None:
-        is_api = scope["type"] == "http" and f"{scope['path']}/".startswith("/v1/")
+        is_api = scope["type"] == "http" and f"{scope['path']}/".startswith(_API_PATHS)
         await (api if is_api else pages)(scope, receive, send)
 
     return app

@@ -22,6 +22,7 @@ class Call(Struct, Generic[T]):
     path: dict[str, str]
     headers: dict[bytes, bytes]
     input: T
+    query: bytes  # As it was sent.
 
     @property
     def account(self) -> str:

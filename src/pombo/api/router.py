@@ -1,4 +1,4 @@
-"""Serving /v1: find the operation, check the key and the input, call the handler."""
+"""Serving an API: find the operation, check the key and the input, call the handler."""
 
 import re
 from collections.abc import Sequence
@@ -33,21 +33,26 @@ class Router:
         try:
             stream = await self._serve(scope, receive, send)
         except Refusal as refusal:
-            await wire.refuse(send, refusal)
+            await self._refuse(send, refusal)
         except Unavailable as error:
-            await wire.refuse(send, unavailable(error.detail))
+            await self._refuse(send, unavailable(error.detail))
         except ClientDisconnect:
             pass
         except Exception:
             log.exception("request failed", method=scope["method"])
-            await wire.refuse(send, Refusal("internal_error", "Something failed. See Pombo's log."))
+            await self._refuse(
+                send, Refusal("internal_error", "Something failed. See Pombo's log.")
+            )
         else:
             # A failure from here on has the server break the connection, so that a client cannot
             # take part of a stream for the whole.
             if stream:
                 await stream(scope, receive, send)
 
-    def _find(self, path: str) -> tuple[dict[str, Operation], dict[str, str]]:
+    async def _refuse(self, send: Send, refusal: Refusal, *more: tuple[bytes, bytes]) -> None:
+        await wire.refuse(send, refusal, *more)
+
+    def _find(self, path: str, method: str) -> tuple[dict[str, Operation], dict[str, str]]:
         for pattern, methods in self._paths.items():
             if match := pattern.fullmatch(path):
                 return methods, match.groupdict()
@@ -57,12 +62,12 @@ class Router:
         """Answer the request, or return the stream that will."""
         headers = dict(scope["headers"])
         granted = await keys.scope_of(self._engine, wire.bearer(headers))
-        methods, path = self._find(scope["path"])
+        methods, path = self._find(scope["path"], scope["method"])
         operation = methods.get(scope["method"])
         if operation is None:
             allowed = ", ".join(methods)
             refusal = wire.wrong_method(allowed)
-            await wire.refuse(send, refusal, (b"allow", allowed.encode()))
+            await self._refuse(send, refusal, (b"allow", allowed.encode()))
             return None
         keys.require(operation.scope, granted)
 
@@ -73,7 +78,8 @@ class Router:
             given = decode(body) if decode else wire.decode_body(body, operation.body)
         elif operation.query:
             given = wire.decode_query(scope["query_string"], operation.query)
-        result = await operation.handler(Call(self._engine, granted, path, headers, given))
+        call = Call(self._engine, granted, path, headers, given, scope["query_string"])
+        result = await operation.handler(call)
         if isinstance(result, Reply):
             await wire.answer(send, result.status, result.content)
         elif not operation.streams:

@@ -67,11 +67,13 @@ def decode_body(body: bytes | msgspec.Raw, kind: Any) -> Any:
 
 
 def decode_query(query: bytes, kind: Any) -> Any:
-    fields = dict(parse_qsl(query.decode("latin-1"), keep_blank_values=True))
-    for name in fields.keys() & {"since", "until"}:
-        fields[name] = fields[name].replace(
-            " ", "+"
-        )  # The + of a time's offset arrives as a space.
+    return convert_query(dict(parse_qsl(query.decode("latin-1"), keep_blank_values=True)), kind)
+
+
+def convert_query(fields: dict[str, Any], kind: Any) -> Any:
+    for name in fields.keys() & {"since", "until", "after", "before"}:
+        # The + of a time's offset arrives as a space, unless it was escaped.
+        fields[name] = fields[name].replace(" ", "+")
     try:
         return msgspec.convert(fields, kind, strict=False)
     except msgspec.ValidationError as error:
@@ -82,21 +84,23 @@ def problem(refusal: Refusal) -> Problem:
     return Problem(HTTPStatus(refusal.status).phrase, refusal.status, refusal.code, refusal.detail)
 
 
-async def answer(send: Send, status: int, content: Any) -> None:
+async def answer(send: Send, status: int, content: Any, *more: tuple[bytes, bytes]) -> None:
     if content is None:
         await _send(send, status, b"", [])
     else:
-        await _send(send, status, _encode(content), [_JSON])
+        await _send(send, status, _encode(content), [_JSON, *more])
 
 
 async def refuse(send: Send, refusal: Refusal, *more: tuple[bytes, bytes]) -> None:
-    await _send(send, refusal.status, _encode(problem(refusal)), [*_headers_of(refusal), *more])
+    await _send(
+        send, refusal.status, _encode(problem(refusal)), [_PROBLEM, *advice(refusal), *more]
+    )
 
 
 def refusal_response(refusal: Refusal) -> Response:
     """The answer that `refuse` sends, as a Response for the routes that Starlette serves."""
     response = Response(_encode(problem(refusal)), refusal.status)
-    response.raw_headers += _headers_of(refusal)
+    response.raw_headers += [_PROBLEM, *advice(refusal)]
     return response
 
 
@@ -104,8 +108,9 @@ def wrong_method(allowed: str) -> Refusal:
     return Refusal("method_not_allowed", f"This route takes {allowed}.")
 
 
-def _headers_of(refusal: Refusal) -> list[tuple[bytes, bytes]]:
-    headers = [_PROBLEM]
+def advice(refusal: Refusal) -> list[tuple[bytes, bytes]]:
+    """The headers that tell a client what to do about a refusal."""
+    headers = []
     if refusal.retry_after_s is not None:
         headers.append((b"retry-after", b"%d" % refusal.retry_after_s))
     if refusal.status == 401:

@@ -32,6 +32,7 @@ COMMANDS = {
     "hold": Entry("commands.oversight:hold", "Stop all sending, or one account's, and resume it."),
     "activate": Entry("commands.incident:activate", "Activate stopped endpoints in all accounts."),
     "recover": Entry("commands.incident:recover", "Resend missed events in all accounts."),
+    "import": Entry("from_svix:import_from", "Bring in what a running Svix holds."),
     "db": Entry("commands.db:db", "Check, back up or move the database, or change its key."),
     "completion": Entry("commands.completion:completion", "Print the shell completion script."),
 }

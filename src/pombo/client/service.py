@@ -12,12 +12,16 @@ from pombo.models import (
     Event,
     EventType,
     EventTypeChange,
+    ImportResults,
     Key,
     NewKey,
     OutboxReject,
     Page,
     Policy,
     Scope,
+    SvixApplication,
+    SvixEventType,
+    SvixImport,
 )
 
 
@@ -86,3 +90,16 @@ class ServiceCalls:
     @call
     def delete_outbox_reject(self, reject_id: int) -> Request[None]:
         return delete(route("outbox", "rejects", str(reject_id)))
+
+    @call
+    def import_from_svix(
+        self, item: SvixApplication | SvixEventType, *, restore: bool = False, dry_run: bool = False
+    ) -> Request[ImportResults]:
+        """Bring in one item as it was read from Svix. `pombo import svix` does it for them all."""
+        given = SvixImport(restore=restore, dry_run=dry_run)
+        if isinstance(item, SvixApplication):
+            given.application = item
+        else:
+            given.event_type = item
+        body, path = msgspec.json.encode(given), route("imports", "svix")
+        return Request("POST", path, json_of(ImportResults), body, idempotent=True)

@@ -50,3 +50,10 @@ def wrap(event: Event, data: bytes) -> bytes:
 def unwrap(envelope: Envelope, body: bytes) -> Any:
     """The parsed data of a body."""
     return parse(body) if envelope == "none" else parse(body)[_KEYS[envelope][2]]
+
+
+def data_of(envelope: Envelope, body: bytes) -> bytes:
+    """The data of a body, as it was published."""
+    if envelope == "none":
+        return body
+    return bytes(msgspec.json.decode(body, type=dict[str, msgspec.Raw])[_KEYS[envelope][2]])

@@ -12,7 +12,7 @@ from typing import Literal
 from msgspec import Struct, field
 
 from pombo.domain.matching import Filter, TypePatterns
-from pombo.domain.times import NEVER
+from pombo.domain.times import NEVER, SECOND
 from pombo.models import (
     AttemptError,
     Blocks,
@@ -31,6 +31,9 @@ from pombo.models import (
 
 # Test deliveries have a generation of their own, so that a `Cut` never cancels them.
 TEST_GENERATION = 0
+
+# A first attempt is prompt if it starts within this long of its delivery being made.
+PROMPT = 10 * SECOND
 TAG_SEPARATOR = "\n"  # No tag holds a control character.
 
 # Why an attempt is made ahead of its delivery's schedule. `rules/catch_up.py` explains both.
@@ -160,7 +163,15 @@ class Account(Struct):
     held_at: int | None = None  # None unless it has a hold of its own.
     hold_reason: str | None = None
     released_at: int = 0  # When its own latest hold was lifted.
+    svix_id: str | None = None  # Set once Svix's API has made the account, or changed its uid.
+    svix_uid: str | None = None
+    updated_at: int | None = None  # When its settings last changed.
     ledger: Ledger = field(default_factory=Ledger)
+
+    @property
+    def svix_names(self) -> tuple[str, str | None]:
+        """Its id and its uid in Svix's API, where it answers to no other name."""
+        return (self.svix_id, self.svix_uid) if self.svix_id else (self.id, self.id)
 
 
 class Credentials(Blocks, frozen=True, omit_defaults=True):  # type: ignore[misc]
@@ -208,6 +219,8 @@ class Endpoint(Struct, frozen=True, dict=True):
     channels: list[str] | None = None
     metadata: dict[str, str] = {}
     rate_per_second: int | None = None
+    svix_id: str | None = None  # The id that it had in Svix, if it was imported.
+    updated_at: int | None = None  # When it was last edited.
 
     @property
     def failing(self) -> bool:
@@ -235,6 +248,7 @@ class Event(Struct, gc=False):
     channels: str | None = None  # The names, joined by commas.
     tags: str | None = None  # Joined by `TAG_SEPARATOR`.
     type_indexed: bool = True  # See rules/type_index.py.
+    external_id: str | None = None  # The `eventId` of Svix's API, unique in the account.
 
     @property
     def tag_names(self) -> list[str]:
@@ -288,6 +302,8 @@ class Attempt(Struct, gc=False):
     # Set for a probe or a catch-up attempt, to say whether the receiver may have processed it.
     # Of a delivery's `not_taken` attempts, only the latest is kept.
     extra: Literal["not_taken", "maybe_taken"] | None = None
+    # Left out for a prompt first attempt that succeeded. store/svix/history.py says why.
+    endpoint_id: str | None = None
 
     @property
     def answer(self) -> str:

@@ -25,6 +25,11 @@ def new_secret(key: bytes, key_type: KeyType = "hmac") -> str:
     return f"whsec_{base64.b64encode(key).decode()}"
 
 
+def with_prefix(secret: str) -> str:
+    """Svix takes a shared secret without its `whsec_`. Base64 has no underscore."""
+    return secret if "_" in secret else f"whsec_{secret}"
+
+
 def key_type_of(secret: str) -> KeyType:
     return "ed25519" if secret.startswith(ed25519.PRIVATE_PREFIX) else "hmac"
 

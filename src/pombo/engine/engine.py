@@ -53,6 +53,7 @@ class Engine:
         self.vault = Vault(settings.secret_key, settings.old_secret_key)
         self.endpoints = EndpointCache(self.vault)
         self.context = NodeContext(settings, store, self.endpoints, random)
+        self.svix_names: dict[str, str] = {}  # The account that each name last stood for.
         self.inbox = Inbox()
         self.in_flight = AttemptsInFlight(settings, sender, self.inbox)
         self.loop = Loop(self.context, self.inbox, self.in_flight)

@@ -78,8 +78,9 @@ async def purge(engine: "Engine") -> bool:
         await purging.delete_events(tx, deleted)
 
         counts = [await purging.erase_rejected_data(tx, bodies_before, _BATCH)]
+        own_limits = {"audit": retention.audit_since(lagged), "saved_answers": lagged}
         for table in purging.AGEING:
-            before = retention.audit_since(lagged) if table == "audit" else history_before
+            before = own_limits.get(table, history_before)
             counts.append(await purging.delete_aged(tx, table, before, _BATCH))
     more = (more_bodies and bool(erased)) or (more_events and bool(deleted))
     if stuck := {each for each, owner in unfinished.items() if owner in set_aside.account_ids}:

@@ -9,6 +9,7 @@ from pombo.models.deliveries import *
 from pombo.models.endpoints import *
 from pombo.models.events import *
 from pombo.models.holds import *
+from pombo.models.imports import *
 from pombo.models.kinds import *
 from pombo.models.search import *
 from pombo.models.service import *

@@ -1,5 +1,6 @@
 """Operations on accounts and their policies."""
 
+from collections.abc import Awaitable, Callable
 from typing import Any
 
 import msgspec
@@ -10,17 +11,24 @@ from pombo.domain import metadata
 from pombo.domain.ids import checked_id, is_id
 from pombo.domain.policy import NOTICES_POLICY
 from pombo.domain.records import Account
-from pombo.domain.refusal import invalid, not_found
+from pombo.domain.refusal import Refusal, invalid, not_found
 from pombo.engine import Engine
 from pombo.operations import views
 from pombo.operations.paging import Paging
 from pombo.store import Transaction, accounts, audit, endpoints, notices, outbox
+from pombo.store.svix import applications
 
 
 async def put_account(
-    engine: Engine, account_id: str, change: models.AccountChange
+    engine: Engine,
+    account_id: str,
+    change: models.AccountChange,
+    name: Callable[[Transaction, Account, bool], Awaitable[None]] | None = None,
 ) -> tuple[models.Account, bool]:
-    """Create or update an account. Return it, and whether it is new."""
+    """Create or update an account. Return it, and whether it is new.
+
+    `name` gives the locked account its names in Svix's API, knowing whether it is new.
+    """
     settings = engine.settings
     if not is_id("account", account_id):
         raise invalid("account", f"an id is 1 to {models.MAX_NAME} letters, digits and ._-:@+|.")
@@ -40,14 +48,29 @@ async def put_account(
             raise not_found("account")  # It was deleted between the two statements.
         [account] = locked
         before = msgspec.structs.replace(account)
-        for name, value in fields.items():
-            setattr(account, name, value)
-        await accounts.save_settings(unit.tx, account)
+        if name:
+            await name(unit.tx, account, is_new)
+        elif is_new:
+            await require_free_name(unit.tx, account, account_id)
+        for field, value in fields.items():
+            setattr(account, field, value)
         await _record_change(unit.tx, None if is_new else before, account)
+        if account != before:
+            account.updated_at = unit.tx.now
+        await accounts.save_settings(unit.tx, account)
         # When the unit of work ends, it applies the new policy to the loaded account's queues.
         await unit.load_accounts(locked)
     engine.loop.note(unit)
     return views.account(account, unit.tx.now), is_new
+
+
+def name_taken() -> Refusal:
+    return Refusal("external_id_conflict", "Another account has this name, as its id or its uid.")
+
+
+async def require_free_name(tx: Transaction, account: Account, name: str) -> None:
+    if set(await applications.ids_named(tx, name)) - {account.id}:
+        raise name_taken()
 
 
 async def _record_change(tx: Transaction, before: Account | None, after: Account) -> None:

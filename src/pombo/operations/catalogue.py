@@ -10,7 +10,8 @@ from pombo.domain.refusal import Refusal, invalid, not_found
 from pombo.domain.words import Words
 from pombo.engine import Engine
 from pombo.operations.paging import Paging
-from pombo.store import audit, catalogue
+from pombo.store import Transaction, audit, catalogue
+from pombo.store.sessions import Grant
 
 MAX_EVENT_TYPES = 2000
 _MAX_JSON_BYTES = 100 * 1024
@@ -26,9 +27,9 @@ async def put_event_type(
     engine: Engine, name: str, change: models.EventTypeChange
 ) -> models.EventType:
     """Add a type, or replace all of it."""
-    if not is_id("event type", name):
-        raise invalid("name", f"an event type is 1 to {models.MAX_NAME} letters, digits and ._-:/.")
-    example, schema_text = _given("example", change.example), _given("schema", change.schema)
+    check_name(name)
+    example = checked_json("example", change.example)
+    schema_text = checked_json("schema", change.schema)
     if schema_text:
         await engine.context.checker.check_new_schema(schema_text, example)
     elif change.enforce:
@@ -39,13 +40,22 @@ async def put_event_type(
         if await catalogue.get(tx, name) != entry:
             await audit.record(tx, "event_type.saved", None, name, enforce=entry.enforce)
         await catalogue.put(tx, entry)
-        if await catalogue.count(tx) > MAX_EVENT_TYPES:
-            detail = f"The catalogue holds {MAX_EVENT_TYPES:,} types at most. Delete one."
-            raise Refusal("event_type_limit", detail)
+        await require_within_limit(tx)
     return entry
 
 
-def _given(field: str, value: Raw) -> str | None:
+def check_name(name: str) -> None:
+    if not is_id("event type", name):
+        raise invalid("name", f"an event type is 1 to {models.MAX_NAME} letters, digits and ._-:/.")
+
+
+async def require_within_limit(tx: Transaction) -> None:
+    if await catalogue.count(tx) > MAX_EVENT_TYPES:
+        detail = f"The catalogue holds {MAX_EVENT_TYPES:,} types at most. Delete one."
+        raise Refusal("event_type_limit", detail)
+
+
+def checked_json(field: str, value: Raw) -> str | None:
     if len(value) > _MAX_JSON_BYTES:
         raise Refusal("too_large", f"`{field}`: it can be 100 KiB at most.")
     envelopes.check_data(text := bytes(value), field)
@@ -58,14 +68,14 @@ async def list_event_types(engine: Engine, paging: Paging) -> models.Page[models
     return paging.page(rows, lambda row: row[:1], lambda row: row[1])
 
 
-async def list_summaries(engine: Engine) -> list[Summary]:
-    """All types by name, without their examples and schemas, which can be large."""
+async def list_summaries(engine: Engine, grant: Grant) -> list[Summary]:
+    """The types that a session may see, by name, without their examples and schemas."""
     async with engine.store.read() as tx:
-        return [Summary(*row) for row in await catalogue.summaries(tx)]
+        return [Summary(*row) for row in await catalogue.summaries(tx, grant.feature_flags)]
 
 
 async def search_event_types(
-    engine: Engine, text: str, after: str | None, limit: int
+    engine: Engine, grant: Grant, text: str, after: str | None, limit: int
 ) -> models.Page[models.EventType]:
     """The types whose name or description holds each word, by name. A cursor is a name."""
 
@@ -74,7 +84,7 @@ async def search_event_types(
 
     words, start = Words(text), order(after or "")
     async with engine.store.read() as tx:
-        rows = await catalogue.summaries(tx)
+        rows = await catalogue.summaries(tx, grant.feature_flags)
         found = (name for name, description, _ in rows if words.are_in(name, description))
         names = sorted((name for name in found if order(name) > start), key=order)
         entries = [await catalogue.get(tx, name) for name in names[:limit]]

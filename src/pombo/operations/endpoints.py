@@ -31,13 +31,15 @@ class AccountEndpointQuery(Paging):
 
 
 async def create_endpoint(
-    engine: Engine, account_id: str, new: models.NewEndpoint
+    engine: Engine, account_id: str, new: models.NewEndpoint, svix_id: str | None = None
 ) -> models.CreatedEndpoint:
     new = check_new(engine.settings, new)
     environment = choose_environment(engine.settings, new.environment)
     secret = _choose_secret(new.secret, new.key_type, "hmac")
     async with engine.locked(account_id) as (tx, locked):
         endpoint = editing.create(locked, new, environment, secret)
+        if svix_id:
+            endpoint = locked.put_endpoint(endpoint, svix_id=svix_id)
         await audit.record(tx, "endpoint.created", locked.account, endpoint, origin=endpoint.origin)
     shown = views.endpoint(locked.account, endpoint)
     return models.CreatedEndpoint(**asdict(shown), secret=for_receiver(secret))

@@ -18,6 +18,7 @@ from pombo.engine.turn.inbox import Accepted, unavailable
 from pombo.operations import history, views
 from pombo.rules import publishing
 from pombo.rules.dispatch import LEASE_MARGIN
+from pombo.rules.locked_account import LockedAccount
 from pombo.rules.publishing import Publication
 from pombo.store import audit, deliveries
 
@@ -32,15 +33,20 @@ async def publish(
 ) -> tuple[models.Published, bool]:
     """The event, once it is on disk, and whether it is new rather than a repeat."""
     engine.inbox.admit(account_id)
-    publication = intake.check(engine.context, account_id, new)
+    answer = await submit(engine, intake.check(engine.context, account_id, new))
+    return await _view(engine, account_id, answer), answer.is_new
+
+
+async def submit(engine: Engine, publication: Publication) -> Accepted:
+    """Check an admitted event against its schema, and wait for a turn to store it."""
     if check := intake.check_schema(engine.context, publication):
         if refusal := await check:
             raise refusal
-        engine.inbox.admit(account_id)  # It may have filled or closed meanwhile.
+        engine.inbox.admit(publication.account_id)  # It may have filled or closed meanwhile.
     answer = await engine.inbox.publish(publication)
     if isinstance(answer, Refusal):
         raise answer.copy()
-    return await _view(engine, account_id, answer), answer.is_new
+    return answer
 
 
 async def publish_batch(
@@ -115,14 +121,22 @@ async def _view(engine: Engine, account_id: str, accepted: Accepted) -> models.P
         )
 
 
-async def send_test(
-    engine: Engine, account_id: str, endpoint_id: str, example: tuple[str, bytes] | None = None
-) -> models.DeliveryDetail:
-    """Send a test, or an example (its type and data), from whichever node is free; wait for it."""
+async def queue_test(
+    engine: Engine, account_id: str, endpoint_id: str, example: tuple[str, bytes] | None
+) -> tuple[Delivery, LockedAccount]:
+    """Queue a test, or an example (its type and data), and do not wait for it."""
     async with engine.locked(account_id) as (tx, locked):
         endpoint = locked.endpoint(endpoint_id)
         test = publishing.queue_test(locked, endpoint, example)
         await audit.record(tx, "endpoint.tested", locked.account, endpoint, delivery=test.id)
+    return test, locked
+
+
+async def send_test(
+    engine: Engine, account_id: str, endpoint_id: str, example: tuple[str, bytes] | None = None
+) -> models.DeliveryDetail:
+    """Send a test, or an example (its type and data), from whichever node is free; wait for it."""
+    test, locked = await queue_test(engine, account_id, endpoint_id, example)
     clock = asyncio.get_running_loop().time
     too_late = clock() + (test.deadline - locked.now) / SECOND
     given_up = too_late + (locked.policy.timeout + 3 * LEASE_MARGIN) / SECOND

@@ -2,6 +2,7 @@
 
 import hmac
 import secrets
+from collections.abc import Sequence
 from typing import Literal
 
 from msgspec import Struct
@@ -9,7 +10,7 @@ from msgspec.structs import replace
 
 from pombo import models
 from pombo.domain.refusal import Refusal, invalid
-from pombo.domain.times import DAY, HOUR, MINUTE, SECOND, parse_duration, to_datetime
+from pombo.domain.times import DAY, HOUR, MINUTE, NEVER, SECOND, parse_duration, to_datetime
 from pombo.engine import Engine
 from pombo.engine.turn.intake import choose_environment
 from pombo.operations import views
@@ -30,15 +31,25 @@ class Session(Struct, frozen=True):
 
 
 async def create_portal_link(
-    engine: Engine, account_id: str, new: models.NewPortalLink, console_token: str | None = None
+    engine: Engine,
+    account_id: str,
+    new: models.NewPortalLink,
+    console_token: str | None = None,
+    feature_flags: Sequence[str] = (),
+    limits_session: bool = False,
 ) -> models.PortalLink:
-    """With the token of a console session, the link and its session end when that one does."""
+    """With the token of a console session, the link and its session end when that one does.
+
+    With `limits_session`, the session also ends at the time when the link would have.
+    """
     life = _link_life(new.expires_in)
     environment = new.environment and choose_environment(engine.settings, new.environment)
     from_console = audit.acting().via == "console"
     async with engine.store.write() as tx:
         account = await lock_account(tx, account_id)
         grant = Grant(account.key, environment, new.read_only, new.locale, new.actor, from_console)
+        ends_at = tx.now + life if limits_session else None
+        grant = replace(grant, feature_flags=",".join(feature_flags) or None, ends_at=ends_at)
         if console_token:
             opener = _digest(engine, "console", "session", console_token)
             grant = replace(grant, opened_by=_tie_to_admin_key(engine, opener))
@@ -77,9 +88,21 @@ async def use_link(engine: Engine, realm: Realm, token: str) -> str:
     async with engine.store.write() as tx:
         # This locks the account, so that a revocation ends either the link or its session.
         await _record(tx, "session.started", grant)
-        if not await sessions.take(tx, _digest(engine, realm, "link", token)):
+        link = _digest(engine, realm, "link", token)
+        if not await sessions.take(tx, link):
             raise _ended()
-        return await _issue(engine, tx, realm, "session", grant)
+        return await _issue(engine, tx, realm, "session", replace(grant, link=link))
+
+
+async def end_link(engine: Engine, token: str) -> None:
+    """End a link to the portal or, if it has been used, the session that it became."""
+    link = _digest(engine, "portal", "link", token)
+    async with engine.store.write() as tx:
+        grant = await sessions.of_link(tx, link)
+        if grant is None:
+            raise _ended()
+        await _record(tx, "session.ended", grant)
+        await sessions.end_link(tx, link)
 
 
 async def sign_in(engine: Engine, admin_key: str) -> str:
@@ -130,7 +153,7 @@ async def _issue(
     life: int | None = None,
 ) -> str:
     token = secrets.token_hex(24)
-    expires_at = tx.now + (life or _LIFE[kind])
+    expires_at = min(tx.now + (life or _LIFE[kind]), grant.ends_at or NEVER)
     await sessions.add(tx, _digest(engine, realm, kind, token), expires_at, grant)
     return token
 

@@ -123,6 +123,7 @@ def ends_all_waiting(policy: Policy, before: Endpoint, after: Endpoint) -> bool:
 
 def change(locked: LockedAccount, before: Endpoint, after: Endpoint) -> Endpoint:
     lane = locked.lanes[before.id]
+    after = replace(after, updated_at=locked.now)
     if after.external_id != before.external_id:
         _require_unused(locked, after.external_id)
     if after.ordered != before.ordered:

@@ -9,13 +9,14 @@ from pombo.domain.ids import new_event_id
 from pombo.domain.matching import Values
 from pombo.domain.records import TAG_SEPARATOR, TEST_GENERATION, Delivery, Endpoint, Event
 from pombo.domain.refusal import Refusal
-from pombo.domain.times import SECOND
+from pombo.domain.times import HOUR, SECOND
 from pombo.models import Trigger
 from pombo.rules import limits, notices, routing, states, type_index
 from pombo.rules.locked_account import LockedAccount, NewlyPublished, apply_cuts
 
 TEST_TYPE = "webhook.test"
 TESTS_PER_MINUTE = 10
+SVIX_KEY_LIFE = 12 * HOUR  # For how long Svix's API remembers an idempotency key.
 _TEST_PATIENCE = 10 * SECOND
 
 
@@ -32,6 +33,8 @@ class Publication(Struct, gc=False):
     channels: list[str] | None = None
     tags: list[str] | None = None
     traceparent: str | None = None
+    external_id: str | None = None
+    svix_name: str | None = None  # What it called its account, if it came through Svix's API.
 
     def digest(self) -> bytes:
         # Digests are stored, so that of an event with no channels must never change.
@@ -141,6 +144,7 @@ def _record(locked: LockedAccount, publication: Publication) -> tuple[Event, int
         occurred_at=tick if publication.occurred_at is None else publication.occurred_at,
         created_at=tick,
         idempotency_key=publication.idempotency_key,
+        external_id=publication.external_id,
         digest=publication.digest() if publication.idempotency_key else None,
         channels=",".join(publication.channels) if publication.channels else None,
         tags=TAG_SEPARATOR.join(publication.tags) if publication.tags else None,

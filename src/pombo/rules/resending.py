@@ -9,7 +9,7 @@ from pombo.rules.locked_account import LockedAccount
 from pombo.rules.publishing import new_delivery
 
 MAX_RECOVERED = 5000
-_BACKLOG_RETRY_S = 60
+BACKLOG_RETRY_S = 60
 
 
 def check_resend(
@@ -42,9 +42,24 @@ def resend(locked: LockedAccount, endpoint: Endpoint, delivery: Delivery) -> Del
     """Call `check_resend` first."""
     if locked.ledger.backlog >= limits.max_backlog(locked, endpoint):
         detail = "The account's backlog is full. Try again when some of it has been delivered."
-        raise Refusal("backlog_limit", detail, _BACKLOG_RETRY_S)
+        raise Refusal("backlog_limit", detail, BACKLOG_RETRY_S)
     locked.spend("resends", locked.policy.resends_per_minute)
     return _again(locked, endpoint, delivery)
+
+
+def hasten(locked: LockedAccount, delivery: Delivery) -> bool:
+    """Have an unfinished delivery tried now. False if it has ended, or its schedule is fixed."""
+    unfinished = delivery.state in ("pending", "sending") and delivery.trigger != "test"
+    if not (unfinished and locked.policy.catch_up):
+        return False
+    states.require_active(locked.endpoints.get(delivery.endpoint_id))
+    locked.spend("resends", locked.policy.resends_per_minute)
+    if delivery.state == "pending" and delivery.due_at > locked.now:
+        # The retry that it was waiting for is given back, to be scheduled again if this fails.
+        delivery.due_at, delivery.slots_used = locked.now, max(delivery.slots_used - 1, 0)
+        locked.touch(delivery)
+        locked.recheck_queue(locked.lanes[delivery.endpoint_id])
+    return True
 
 
 def was_missed(policy: Policy, latest: Delivery, endpoint: Endpoint, recovery: Recovery) -> bool:

@@ -3,7 +3,7 @@
 from copy import copy
 
 from pombo.domain.outcome import Outcome
-from pombo.domain.records import Attempt, Delivery, Endpoint, Hour, Lane, Lease
+from pombo.domain.records import PROMPT, Attempt, Delivery, Endpoint, Hour, Lane, Lease
 from pombo.domain.times import HOUR, MINUTE
 from pombo.models import Reason
 from pombo.rules import catch_up, health, notices, schedule, states
@@ -66,6 +66,8 @@ def _record(
         cause=outcome.cause,
         extra=("maybe_taken" if outcome.maybe_taken else "not_taken") if lease.extra else None,
     )
+    if not attempt.succeeded or lease.number > 1 or lease.started_at > delivery.created_at + PROMPT:
+        attempt.endpoint_id = delivery.endpoint_id
     origin = endpoint.origin if endpoint else None
     locked.changes.recorded.append(Recorded(locked.account.id, origin, delivery, attempt))
     return attempt

@@ -136,7 +136,7 @@ async def create(tx: Transaction, account_id: str, policy: str, envelope: str) -
 async def save_settings(tx: Transaction, account: Account) -> None:
     await tx.fetch(
         """UPDATE accounts SET name = $2, policy = $3, envelope = $4, metadata = $5,
-        rate_per_second = $6, svix_headers = $7 WHERE key = $1""",
+        rate_per_second = $6, svix_headers = $7, updated_at = $8 WHERE key = $1""",
         account.key,
         account.name,
         account.policy,
@@ -144,12 +144,14 @@ async def save_settings(tx: Transaction, account: Account) -> None:
         account.metadata,
         account.rate_per_second,
         account.svix_headers,
+        account.updated_at,
     )
 
 
 async def mark_deleted(tx: Transaction, key: int) -> None:
     await tx.fetch(
         """UPDATE accounts SET id = NULL, name = NULL, wake_at = NULL, due_at = NULL, backlog = 0,
+        svix_id = NULL, svix_uid = NULL,
         metadata = NULL, held_at = NULL, hold_reason = NULL, ledger = '{}' WHERE key = $1""",
         key,
     )

@@ -26,6 +26,17 @@ async def free_keys(tx: Transaction, event_ids: list[str]) -> None:
     await tx.execute_each(sql, [(event_id,) for event_id in event_ids])
 
 
+async def with_external_ids(tx: Transaction, ids: Sequence[tuple[int, str]]) -> list[Event]:
+    """By the account's key and the external id."""
+    sql = f"{_SELECT} WHERE account = $1 AND external_id = $2"
+    return [Event(*row) for row in await tx.fetch_each(sql, ids)]
+
+
+async def free_external_ids(tx: Transaction, event_ids: list[str]) -> None:
+    sql = "UPDATE events SET external_id = NULL WHERE id = $1"
+    await tx.execute_each(sql, [(event_id,) for event_id in event_ids])
+
+
 async def page(
     tx: Transaction, account_key: int, since: int, until: int, limit: int
 ) -> list[Event]:

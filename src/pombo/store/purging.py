@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 from pombo.store import audit, events, sessions, tags
 from pombo.store.driver import Row, Transaction
+from pombo.store.svix import answers
 
 BATCH_DELIVERIES = 2000
 
@@ -18,6 +19,7 @@ AGEING = {
     "outbox_fences": ("account_digest", "created_at"),
     "outbox_rejects": ("id", "rejected_at"),
     "passes": ("digest", "expires_at"),
+    "saved_answers": ("key", "expires_at"),
     "totals": ("starts_at, name", "starts_at"),
     "endpoints": ("key", "removed_at"),
     "audit": ("id", "created_at"),
@@ -138,5 +140,6 @@ async def delete_from_deleted_account(tx: Transaction, limit: int, max_bytes: in
         await tx.fetch(f"DELETE FROM {table} WHERE endpoint_id IN ({owned})", key)
     await tx.fetch("DELETE FROM endpoints WHERE account = $1", key)
     await sessions.revoke(tx, key)
+    await answers.forget_account(tx, key)
     await tx.fetch("DELETE FROM accounts WHERE key = $1", key)
     return True

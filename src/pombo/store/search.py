@@ -30,7 +30,7 @@ async def with_tag(
 ) -> list[Event]:
     sql = """SELECT account, created_at FROM tags WHERE tag = $1 AND account = $2
         AND created_at >= $3 AND created_at < $4 ORDER BY created_at DESC LIMIT $5"""
-    return await _at(tx, await tx.fetch(sql, tag, account_key, since, until, limit))
+    return await at_places(tx, await tx.fetch(sql, tag, account_key, since, until, limit))
 
 
 async def with_tag_anywhere(
@@ -39,10 +39,10 @@ async def with_tag_anywhere(
     """By account and then by time, from before an account's key and a time."""
     sql = """SELECT account, created_at FROM tags WHERE tag = $1
         AND (account, created_at) < ($2, $3) ORDER BY account DESC, created_at DESC LIMIT $4"""
-    return await _at(tx, await tx.fetch(sql, tag, *before, limit))
+    return await at_places(tx, await tx.fetch(sql, tag, *before, limit))
 
 
-async def _at(tx: Transaction, places: Sequence[Row]) -> list[Event]:
+async def at_places(tx: Transaction, places: Sequence[Row]) -> list[Event]:
     sql = f"{_SELECT} WHERE account = $1 AND created_at = $2"
     return [Event(*row) for row in await tx.fetch_each(sql, list(map(tuple, places)))]
 

@@ -17,6 +17,9 @@ class Grant(Struct, frozen=True):
     actor: str | None = None  # The platform's name for the person who was given the link.
     from_console: bool = False  # An operator opened this customer's portal.
     opened_by: str | None = None  # Names that operator's session, with which this one ends.
+    feature_flags: str | None = None  # Joined by commas. They reveal event types that have them.
+    ends_at: int | None = None  # The session that a link becomes does not last beyond this.
+    link: str | None = None  # The digest of the link that this session came from.
 
     @property
     def who(self) -> Who:
@@ -44,3 +47,15 @@ async def take(tx: Transaction, digest: str) -> bool:
 
 async def revoke(tx: Transaction, account_key: int) -> None:
     await tx.fetch("DELETE FROM passes WHERE account = $1", account_key)
+
+
+async def of_link(tx: Transaction, link: str) -> Grant | None:
+    """What a link allows, whether it is still a link or has become a session."""
+    sql = f"""SELECT {columns(Grant)} FROM passes
+        WHERE (digest = $1 OR link = $1) AND expires_at > $2"""
+    rows = await tx.fetch(sql, link, tx.now)
+    return Grant(*rows[0]) if rows else None
+
+
+async def end_link(tx: Transaction, link: str) -> None:
+    await tx.fetch("DELETE FROM passes WHERE digest = $1 OR link = $1", link)

@@ -34,7 +34,12 @@ class SealedColumn(NamedTuple):
 
 
 CREDENTIALS = SealedColumn("endpoints", "key", "id", "credentials")
-SEALED = [CREDENTIALS]  # All that a change of key has to encrypt again.
+# All that a change of key has to encrypt again.
+SEALED = [
+    CREDENTIALS,
+    SealedColumn("saved_answers", "key", "digest", "answer"),
+    SealedColumn("svix_imports", "key", "name", "digests"),
+]
 
 
 class Key:

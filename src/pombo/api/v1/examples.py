@@ -16,6 +16,7 @@ _EVENT = "evt_1a2e9d0e35e56f25e2a25a921187"
 _ENDPOINT = "ep_f72842485e3a0a5d2f34"
 _DELIVERY = f"dlv_{_EVENT[4:]}0"
 _KEY = "key_5b1f0c7e9a3d42c68e07"
+_APPLICATION = "app_2x7Kq0bT4nVd9sLm3RfYc1HwZ8e"
 _TIME = "2030-01-07T12:00:00Z"
 _URL = "https://acme.example/webhooks"
 _DATA = {"order": 42, "total": "19.90"}
@@ -36,6 +37,7 @@ REQUESTS: dict[str, dict[str, Any]] = {
     "NewPortalLink": {"locale": "en"},
     "Recovery": {"since": _TIME},
     "Rotation": {"grace": "1h"},
+    "SvixImport": {"application": {"id": _APPLICATION, "uid": "globex", "name": "Globex"}},
 }
 
 # For answers that are not JSON, by media type.
@@ -102,6 +104,7 @@ VALUES: dict[str, Any] = {
     "Hold.held": True,
     "Hold.reason": "Maintenance",
     "Hold.since": _TIME,
+    "Imported.id": _APPLICATION,
     "Key.id": _KEY,
     "Key.name": "checkout",
     "OutboxReject.code": "not_found",

@@ -14,6 +14,7 @@ from pombo.domain.records import Event
 from pombo.domain.refusal import Refusal, invalid, not_found
 from pombo.domain.times import from_datetime
 from pombo.domain.traceparents import read_traceparent
+from pombo.engine.turn import svix_names
 from pombo.engine.turn.inbox import Accepted, Answer
 from pombo.engine.unit_of_work import NodeContext, UnitOfWork
 from pombo.models import NOTICES_ACCOUNT, BatchEvent, NewEvent
@@ -126,11 +127,15 @@ async def accept(
         account_keys = {locked.account.key for locked in locked_accounts.values()}
         keyed = [event for event in keyed if event.account in account_keys]
     kept_since = unit.context.settings.retention.history_since(tx.now)
-    await events.free_keys(tx, [event.id for event in keyed if event.created_at < kept_since])
-    first = {(e.account, e.idempotency_key): e for e in keyed if e.created_at >= kept_since}
+    lapsed = svix_names.lapsed_keys(unit, keyed, publications)
+    lapsed |= {event.id for event in keyed if event.created_at < kept_since}
+    await events.free_keys(tx, list(lapsed))
+    first = {(e.account, e.idempotency_key): e for e in keyed if e.id not in lapsed}
     # An earlier call in this transaction may have made events that are not written yet.
     first |= {(e.account, e.idempotency_key): e for e in unit.changes.events if e.idempotency_key}
     committed = {e.id: e for e in await events.with_ids(tx, in_doubt)} if in_doubt else {}
+    external_ids = svix_names.ExternalIds()
+    await external_ids.read(unit, publications, kept_since)
 
     def answer(publication: Publication) -> Answer:
         locked = locked_accounts.get(publication.account_id)
@@ -138,14 +143,21 @@ async def accept(
             return not_found("account")
         if publication.id in committed:
             return Accepted(committed[publication.id], None, is_new=True)
+        if publication.svix_name and publication.svix_name not in locked.account.svix_names:
+            return not_found("account")
         key = locked.account.key, publication.idempotency_key
         if key in first:
-            if first[key].digest == publication.digest():
+            # Svix answers a repeated key as it did the first time, whatever the request holds.
+            if publication.svix_name or first[key].digest == publication.digest():
                 return Accepted(first[key], None, is_new=False)
             detail = (
                 "`idempotency_key`: it was used with another type, environment, channels or data."
             )
             return Refusal("idempotency_conflict", detail)
+        if publication.external_id and (
+            repeat := external_ids.take(key[0], publication.external_id)
+        ):
+            return repeat
         event, deliveries = publishing.publish(locked, publication)
         if publication.idempotency_key:
             first[key] = event

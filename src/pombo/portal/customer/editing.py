@@ -124,7 +124,10 @@ async def _question(
 ) -> Question:
     question = Question([], [], cancels, visit.account.policy, change)
     if change.keys() & {"event_types", "filter"}:
-        types, paths = await catalogue.list_summaries(visit.engine), list(dict(form.filter))
+        types, paths = (
+            await catalogue.list_summaries(visit.engine, visit.grant),
+            list(dict(form.filter)),
+        )
         question.types = unmatched.unknown_types(form.event_types, types)
         question.paths = await unmatched.unknown_paths(visit.engine, paths, form.event_types, types)
     return question
@@ -136,7 +139,7 @@ async def _form_page(visit: Visit, form: EndpointForm, status: int = 200, **give
         "customer/endpoint_form",
         status,
         form=form,
-        types=await catalogue.list_summaries(visit.engine),
+        types=await catalogue.list_summaries(visit.engine, visit.grant),
         policy=accounts.get_policy(visit.engine, visit.account.policy),
         **absent | {"faults": {}} | given,
     )

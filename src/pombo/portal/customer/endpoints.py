@@ -27,7 +27,7 @@ async def show_endpoint(visit: Visit) -> Response:
     activities = {each.endpoint.id: each for each in await _activities(visit)}
     if (activity := activities.get(visit.path["endpoint"])) is None:
         raise not_found("endpoint")
-    types = await catalogue.list_summaries(visit.engine)
+    types = await catalogue.list_summaries(visit.engine, visit.grant)
     return visit.render(
         "customer/endpoint",
         activity=activity,

@@ -21,7 +21,9 @@ def example_of(event_type: models.EventType) -> str | None:
 @pages.add("GET", PORTAL + "/event-types", "session")
 async def list_event_types(visit: Visit) -> Response:
     text, after = visit.query.get("q", ""), visit.query.get("cursor")
-    page = await catalogue.search_event_types(visit.engine, text, after, _TYPES_ON_A_PAGE)
+    page = await catalogue.search_event_types(
+        visit.engine, visit.grant, text, after, _TYPES_ON_A_PAGE
+    )
     return visit.render("customer/event_types", page=page, example_of=example_of)
 
 
