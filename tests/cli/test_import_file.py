@@ -63,6 +63,7 @@ def test_every_form_gives_the_same_endpoints(content, capsys):
         ("acme,17,https://h.test/\n", "a header row naming"),
         (f'{HEADER}\na,1,"https://h.test\nb,2,https://h.test\n', "Row 2 cannot be read"),
         ('[{"account": "a"},\n{"account": }]', "not valid JSON at line 2"),
+        ('// Exported today\n[\n{"account": "a"}\n]', "not valid JSON at line 1"),
         (b"PK\x03\x04", "Save the sheet as CSV"),
     ],
 )
@@ -90,6 +91,12 @@ def test_a_bad_row_is_named_as_a_spreadsheet_numbers_it(column, cells, words, ca
     assert said.startswith(f"row 4: {words}") and "CANARY" not in said
 
 
+@pytest.mark.parametrize("ids", ["a;17.0", "17,00;1", "a;1.2e+16"])
+def test_an_id_that_was_saved_as_a_number_is_refused(ids, capsys):
+    assert read(f"account;external_id;url\n{ids};https://h.test") == []
+    assert "Format the column as text" in capsys.readouterr().err
+
+
 @pytest.mark.parametrize(("unit", "form"), [("line", "{}\n{}"), ("item", "[{},{}]")])
 def test_an_empty_name_is_refused_in_words(unit, form, capsys):
     assert (
@@ -113,3 +120,8 @@ def test_a_sheet_sets_up_accounts_and_endpoints(run, pombo, account, receiver):
     assert (made.svix_headers, made.rate_per_second, made.metadata) == (True, 20, {"tier": "gold"})
     [endpoint] = pombo.list_endpoints(made.id, external_id="1")
     assert (endpoint.channels, endpoint.key_type) == (["eu"], "ed25519")
+
+
+def test_a_url_of_another_kind_is_left_to_the_server(run, account):
+    sheet = f"{HEADER},kind\n{account},1,amqp://127.0.0.1/,rabbitmq\n"
+    assert "Bad rows: 0" in run("endpoints", "import", "-", "--dry-run", input=sheet).stdout

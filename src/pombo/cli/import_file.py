@@ -16,7 +16,8 @@ T = TypeVar("T", bound=msgspec.Struct)
 
 # Lines may be damaged, so any of the first few can show that the file is JSON Lines.
 _JSON_LINES = re.compile(r'\s*+(?:\Z|\{|(?:[^\r\n]*+\s++){1,20}?\{\s*+"(?!"))')
-_JSON_ARRAY = re.compile(r"\s*+\[\s*+[{\]]")
+# An array under a comment or a Markdown fence gets one error, and not one for each of its lines.
+_JSON_ARRAY = re.compile(r"\s*+(?:(?:#|//|```)[^\r\n]*+\s++)*+\[\s*+[{\]]")
 
 
 def read_records(file: BinaryIO, shape: type[T], label: str) -> Records[T]:

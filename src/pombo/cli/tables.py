@@ -22,7 +22,8 @@ _EMPTY = {"", "NULL", "null", "NaN", "N/A", "n/a", "#N/A", "\\N"}
 _TRUE = {"true", "t", "yes", "y", "1", "verdadeiro", "sim", "verdadero", "wahr", "vrai"}
 _FALSE = {"false", "f", "no", "n", "0", "falso", "não", "falsch", "faux"}
 _WHOLE_NUMBER = re.compile(r"(-?[0-9]{1,18})(?:[.,]00?)?")  # Not 1.000, which may be a thousand.
-_ROUNDED_ID = re.compile(r"[0-9](?:[.,][0-9]+)?E\+[0-9]+")
+_ROUNDED_ID = re.compile(r"[0-9](?:[.,][0-9]+)?[Ee]\+[0-9]+")
+_ID_WITH_DECIMALS = re.compile(r"[0-9]+[.,]0+")
 
 
 class _Column(NamedTuple):
@@ -70,6 +71,9 @@ class Table:
                     "separator, put it in double quotes."
                 )
             try:
+                # The required fields identify a record, so 17.0 for 17 would be imported twice.
+                if column.field.required and _ID_WITH_DECIMALS.fullmatch(cell):
+                    raise ValueError(f"{cell} was saved as a number. Format the column as text")
                 if column.key:
                     fields.setdefault(column.field.name, {})[column.key] = cell
                 else:

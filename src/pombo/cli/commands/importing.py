@@ -171,7 +171,8 @@ class _Import:
 
 
 def _check(line: EndpointLine, settings: Settings | None) -> None:
-    normalize_url(line.url, settings.network if settings else _ANY_NETWORK)
+    if line.kind == "webhook":  # The other kinds' checks need libraries that only the server has.
+        normalize_url(line.url, settings.network if settings else _ANY_NETWORK)
     check_headers(line.headers)
     check_metadata(line.metadata)
     check_metadata(line.account_metadata or {}, "account_metadata")
