@@ -71,6 +71,12 @@ async def test_a_change_that_stopped_half_way_needs_both_keys_until_it_is_finish
     assert await db("check", **filled, secret_key=NEW_KEY) == (0, "No problems found.\n")
 
 
+async def test_two_different_new_keys_are_refused(filled):
+    code, output = await db("rekey", **filled, **BOTH, new_secret_key="t" * 32)
+    assert (code, "both set" in output) == (1, True)
+    assert await db("check", **filled, secret_key=SECRET_KEY) == (0, "No problems found.\n")
+
+
 async def test_a_damaged_endpoint_stops_the_change_before_it_begins(filled):
     async with World(**filled) as world, world.engine.store.write() as tx:
         await tx.fetch("UPDATE endpoints SET credentials = $1 WHERE key = 3", b"x" * 40)

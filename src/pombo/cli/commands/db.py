@@ -230,14 +230,19 @@ async def rekey(settings: Settings) -> None:
     from pombo.store.admin import rekeying
     from pombo.store.vault import Vault
 
+    new = os.environ.get(_NEW_KEY, "").strip()
     if settings.old_secret_key:
+        if new not in ("", settings.secret_key):
+            raise ConfigError(
+                f"{_NEW_KEY} and POMBO_OLD_SECRET_KEY are both set, and ask for different changes. "
+                "Unset one of them."
+            )
         async with _opened(settings, beside_server=True) as store:
             vault = Vault(_secret_key(settings), settings.old_secret_key)
             count = await rekeying.rekey(store, vault)
         _say(f"The key is changed. Values encrypted again: {count:,}.")
         _say("The nodes no longer need POMBO_OLD_SECRET_KEY, but earlier backups do.")
         return
-    new = os.environ.get(_NEW_KEY, "").strip()
     if (new or settings.secret_key) and len(new) < MIN_KEY_CHARS:
         raise ConfigError(f"Set {_NEW_KEY} to the new key, of {MIN_KEY_CHARS} characters or more.")
     async with _opened(settings) as store:
