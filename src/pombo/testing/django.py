@@ -15,7 +15,7 @@ def database_url(alias: str = "default") -> str:
     settings = connections[alias].settings_dict
     options = {name.lower(): settings[name] for name in ("HOST", "PORT")}
     options |= {name: text for name, text in settings["OPTIONS"].items() if name.startswith("ssl")}
-    login = ":".join(quote(settings[name], safe="") for name in ("USER", "PASSWORD"))
+    login = ":".join(quote(settings[name] or "", safe="") for name in ("USER", "PASSWORD"))
     query = urlencode({name: value for name, value in options.items() if value})
     return f"postgresql://{login}@/{quote(settings['NAME'], safe='')}?{query}"
 
