@@ -124,6 +124,8 @@ def retry(pombo: Pombo, out: Output, reject_ids: list[int], every: bool) -> None
         raise click.UsageError("Give the rows' ids, or --all.")
     if every:
         reject_ids = sorted(reject.id for reject in pombo.list_outbox_rejects())
+        if not reject_ids:
+            warn("No rows are set aside.")
     refused = 0
     for reject_id in reject_ids:
         try:
