@@ -41,6 +41,7 @@ _MEANINGS: dict[AttemptError, set[str]] = {
         "AccessDeniedException",
         "InvalidClientTokenId",
         "InvalidSignatureException",
+        "KMS.AccessDeniedException",
         "KmsAccessDenied",
         "UnrecognizedClientException",
     },
@@ -48,6 +49,7 @@ _MEANINGS: dict[AttemptError, set[str]] = {
         "BadDigest",
         "ConditionalRequestConflict",
         "IncompleteBody",
+        "KMS.ThrottlingException",
         "KmsThrottled",
         "OperationAborted",
         "RequestExpired",
@@ -129,6 +131,8 @@ def failed(request: Request, key: AwsKey, response: Response, name: str, message
 def _meaning(status: int, name: str, message: bytes) -> AttemptError:
     if message.startswith((b"Signature expired", b"Signature not yet current")):
         return "try_again"  # This machine's clock is wrong, which is no fault of the key.
+    if b"or you do not have access" in message:
+        return "credentials_wrong"  # SQS will not say whether the queue exists, so it is not gone.
     for error, names in _MEANINGS.items():
         if name in names:
             return error

@@ -9,7 +9,7 @@ from urllib.parse import quote, unquote_to_bytes
 
 from pombo.destinations import aws
 from pombo.destinations.kinds import Kind
-from pombo.destinations.services import ServiceSender, attributes, invalid_url, judge_service_url
+from pombo.destinations.services import ServiceSender, UrlForm, attributes
 from pombo.destinations.webhook import Request
 from pombo.destinations.webhook.client import Client
 from pombo.destinations.webhook.failure import Progress
@@ -18,6 +18,7 @@ from pombo.domain.addresses import Network
 from pombo.domain.outcome import Outcome
 from pombo.domain.targets import Target
 
+_URL = UrlForm("https://bucket.s3.us-east-1.amazonaws.com/events/", "s3_url")
 _MAX_FOLDER_BYTES = 900  # An object's key can have 1,024, and the event's id must fit too.
 _ERROR_NAME = re.compile(rb"<Code>([\w.]+)<")
 _ERROR_MESSAGE = re.compile(rb"<Message>([^<]*)")
@@ -35,12 +36,12 @@ class _Answer(Response):
 
 def _check_url(text: str, network: Network) -> str:
     """The saved URL ends in a slash, and is escaped exactly as the signature needs."""
-    target = judge_service_url(text, network, "s3_url")
+    target = _URL.judge(text, network)
     folder = unquote_to_bytes(target.path).removesuffix(b"/")
     if len(folder) > _MAX_FOLDER_BYTES:
-        raise invalid_url(f"keep the path to {_MAX_FOLDER_BYTES} bytes", "s3_url")
+        raise _URL.refusal(f"keep the path to {_MAX_FOLDER_BYTES} bytes")
     if {b"", b".", b".."} & set(folder.split(b"/")[1:]):
-        raise invalid_url("a folder's name cannot be empty, . or ..", "s3_url")
+        raise _URL.refusal("give each folder a name other than . or ..")
     return f"{target.origin}{quote(folder)}/"
 
 

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Awaitable, Callable
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -54,20 +55,26 @@ def attributes(request: Request) -> dict[str, str]:
     }
 
 
-def judge_service_url(
-    text: str, network: Network, case: str, schemes: tuple[str, ...] = HTTP
-) -> Target:
-    """A service's URL has no login and no query. `case` names the portal's words for a bad one."""
-    try:
-        target = parse_target(normalize_url(text, network, schemes), schemes)
-    except Refusal as refusal:
-        if refusal.code != "unsafe_address":
-            refusal.case = case
-        raise
-    if target.credentials or "?" in target.path:
-        raise invalid_url("leave out the login and the query", case)
-    return target
+class UrlForm(NamedTuple):
+    """How the URLs of one service are written. None has a login or a query."""
 
+    example: str
+    case: str  # Names the portal's words for a URL that is refused.
+    schemes: tuple[str, ...] = HTTP
 
-def invalid_url(fix: str, case: str) -> Refusal:
-    return Refusal("invalid_url", f"`url`: {fix}.", case=case)
+    def judge(self, text: str, network: Network) -> Target:
+        # People often paste another name for the same thing, such as an ARN or s3://bucket.
+        if text.strip().lower().partition("://")[0] not in self.schemes:
+            raise self.refusal("give the whole URL")
+        try:
+            target = parse_target(normalize_url(text, network, self.schemes), self.schemes)
+        except Refusal as refusal:
+            if refusal.code != "unsafe_address":
+                refusal.case = self.case
+            raise
+        if target.credentials or "?" in target.path:
+            raise self.refusal("leave out the login and the query")
+        return target
+
+    def refusal(self, fix: str) -> Refusal:
+        return Refusal("invalid_url", f"`url`: {fix}, as in {self.example}", case=self.case)

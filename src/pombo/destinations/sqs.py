@@ -7,10 +7,11 @@ from hashlib import md5
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
 from pombo.destinations import aws
 from pombo.destinations.kinds import Kind
-from pombo.destinations.services import ServiceSender, attributes, invalid_url, judge_service_url
+from pombo.destinations.services import ServiceSender, UrlForm, attributes
 from pombo.destinations.webhook import Request
 from pombo.destinations.webhook.client import Client
 from pombo.destinations.webhook.failure import Progress
@@ -22,6 +23,7 @@ from pombo.domain.targets import Target
 # SQS counts the body, and each attribute's name, type and value.
 MAX_MESSAGE_BYTES = 1024 * 1024
 
+_URL = UrlForm("https://sqs.us-east-1.amazonaws.com/123456789012/events", "sqs_url")
 _QUEUE_PATH = re.compile(r"(?:/[\w-]+)+/[\w-]{1,80}(?:\.fifo)?")
 _HEADERS = {"Content-Type": "application/x-amz-json-1.0", "X-Amz-Target": "AmazonSQS.SendMessage"}
 # A pattern reads an answer whose end was cut off, as a parser would not.
@@ -31,11 +33,10 @@ _ERROR_MESSAGE = re.compile(rb'"[Mm]essage"\s*:\s*"((?:[^"\\]|\\.)*)')
 
 
 def _check_url(text: str, network: Network) -> str:
-    target = judge_service_url(text, network, "sqs_url")
+    target = _URL.judge(text, network)
     path = target.path.rstrip("/")
     if not _QUEUE_PATH.fullmatch(path):
-        example = "https://sqs.us-east-1.amazonaws.com/123456789012/events"
-        raise invalid_url(f"give the queue's whole URL, such as {example}", "sqs_url")
+        raise _URL.refusal("end it with the account's number and the queue's name")
     return target.origin + path
 
 
@@ -44,6 +45,7 @@ def _is_fifo(url: str) -> bool:
 
 
 async def _deliver(client: Client, target: Target, request: Request, progress: Progress) -> Outcome:
+    request = replace(request, body=_in_allowed_characters(request.body))
     key, beside = request.blocks.sqs, attributes(request)
     assert key
     size = len(request.body) + sum(len(f"{name}String{value}") for name, value in beside.items())
@@ -58,6 +60,11 @@ async def _deliver(client: Client, target: Target, request: Request, progress: P
         return Outcome(response.status_code)
     name = aws.find(_ERROR_NAME, answer).decode()
     return aws.failed(request, key, response, name, aws.find(_ERROR_MESSAGE, answer))
+
+
+def _in_allowed_characters(body: bytes) -> bytes:
+    """JSON can hold two characters that SQS does not allow. Escaped, they mean the same."""
+    return body.replace("\ufffe".encode(), rb"\ufffe").replace("\uffff".encode(), rb"\uffff")
 
 
 def _parameters(request: Request, beside: dict[str, str]) -> dict[str, Any]:

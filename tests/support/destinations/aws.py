@@ -70,6 +70,11 @@ class Moto(Server):
             self.client.delete_message_batch(**queue, Entries=done)
         return found
 
+    def count(self, name):
+        asked = {"QueueUrl": self._url_of(name), "AttributeNames": ["ApproximateNumberOfMessages"]}
+        [number] = self.client.get_queue_attributes(**asked)["Attributes"].values()
+        return int(number)
+
     def _url_of(self, name):
         return f"{self.url}/123456789012/{name}"
 
@@ -109,6 +114,9 @@ class SeaweedFs(Server):
 
     def create(self, name):
         return {"kind": "s3", "url": f"{self.url}/{BUCKET}/{name}", "s3": KEY}
+
+    def count(self, name):
+        return len(self.keys(name))
 
     def keys(self, name):
         pages = self.client.get_paginator("list_objects_v2").paginate(

@@ -1,5 +1,6 @@
 """A RabbitMQ node from the system's package. It is read with pika, which Pombo does not use."""
 
+import warnings
 from contextlib import contextmanager
 
 import pika
@@ -51,15 +52,20 @@ class RabbitMq(Server):
     @contextmanager
     def channel(self):
         login = pika.PlainCredentials(**LOGIN)
-        with pika.BlockingConnection(
-            pika.ConnectionParameters("127.0.0.1", self.port, credentials=login)
-        ) as connection:
+        address = pika.ConnectionParameters("127.0.0.1", self.port, credentials=login)
+        with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
+            connection = pika.BlockingConnection(address)  # Its successor runs a thread.
+        with connection:
             yield connection.channel()
 
     def create(self, name, **arguments):
         with self.channel() as channel:
             channel.queue_declare(name, durable=True, arguments=arguments)
         return {"kind": "rabbitmq", "url": self.url, "rabbitmq": LOGIN | {"routing_key": name}}
+
+    def count(self, name):
+        with self.channel() as channel:
+            return channel.queue_declare(name, passive=True).method.message_count
 
     def read(self, name):
         found = []

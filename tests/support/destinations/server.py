@@ -23,7 +23,7 @@ class Message(NamedTuple):
 
 
 class Server(ExitStack):
-    """A subclass has `start`, `create` and `read`."""
+    """A subclass has `start`, `create`, `count` and `read`."""
 
     def __enter__(self):
         self.directory = Path(self.enter_context(tempfile.TemporaryDirectory(prefix="pombo-")))

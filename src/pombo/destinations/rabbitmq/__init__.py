@@ -6,21 +6,21 @@ from pamqp import commands
 
 from pombo.destinations.kinds import Kind
 from pombo.destinations.rabbitmq.publishing import MAX_NAME_BYTES, deliver, virtual_host
-from pombo.destinations.services import ServiceSender, invalid_url, judge_service_url
+from pombo.destinations.services import ServiceSender, UrlForm
 from pombo.destinations.webhook.settings import check_blocks
 from pombo.domain.addresses import Network
 from pombo.domain.records import Credentials
 from pombo.domain.refusal import invalid
 from pombo.domain.targets import AMQP
 
+_URL = UrlForm("amqps://broker.example.com/vhost", "rabbitmq_url", AMQP)
 _MAX_VIRTUAL_HOST_BYTES = 127
 
 
 def _check_url(text: str, network: Network) -> str:
-    target = judge_service_url(text, network, "rabbitmq_url", AMQP)
+    target = _URL.judge(text, network)
     if len(virtual_host(target).encode()) > _MAX_VIRTUAL_HOST_BYTES:
-        fix = f"keep the virtual host to {_MAX_VIRTUAL_HOST_BYTES} bytes"
-        raise invalid_url(fix, "rabbitmq_url")
+        raise _URL.refusal(f"keep the virtual host to {_MAX_VIRTUAL_HOST_BYTES} bytes")
     return target.url("")
 
 

@@ -58,7 +58,8 @@ class Reply:
 
     def _read_method(self, data: bytes) -> None:
         try:
-            method = frame.unmarshal(data[:_SPARE_BYTES])[2]
+            # No real reply is longer, and the time to decode a table grows with its size squared.
+            method = frame.unmarshal(data[: constants.FRAME_MIN_SIZE])[2]
         except Exception:  # What pamqp raises depends on where the bytes go wrong.
             method = None
         if isinstance(method, commands.Basic.Return):
