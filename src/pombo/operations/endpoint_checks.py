@@ -40,7 +40,10 @@ def check_change(
     real = _unmasked(change, stored)
     _check_given(settings, stored.kind, real)
     if real.url is not UNSET and real.url != stored.url:
-        real.url = _load(stored.kind).check_url(real.url, settings.network)
+        kind = _load(stored.kind)
+        real.url = kind.check_url(real.url, settings.network)
+        if real.ordered is UNSET and kind.starts_ordered(real.url):
+            real.ordered = True
     if stored.kind != "webhook":
         real.challenge = UNSET
     after = editing.edited(before, real)
