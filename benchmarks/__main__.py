@@ -16,6 +16,7 @@ from benchmarks import (  # noqa: F401 (workloads)
     cold,
     groups,
     interfaces,
+    kinds,
     large_accounts,
     systems,
     tracing,

@@ -46,8 +46,8 @@ async def _to_kind(system, kind, events):
 
 @workload("sqs")
 def sqs(system, receiver, seconds):
-    """500 events of 1 KiB to one standard queue on moto"""
-    return _to_kind(system, "sqs", 500)
+    """200 events of 1 KiB to one standard queue on moto"""
+    return _to_kind(system, "sqs", 200)
 
 
 @workload("s3")

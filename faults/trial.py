@@ -33,6 +33,9 @@ class Trial(AsyncExitStack):
         self.report = Report(name)
         self.ledger = Ledger()
         self.nodes = []
+        self.endpoints = {}  # Each endpoint's path in the ledger, by its id.
+        self.tasks = None  # Under load, the publishers' group. They must end when the load stops.
+        self.before_audit = []  # What to await once all has been delivered.
         self.load = Load(self.ledger, self.nodes, seed)
 
     def add_node(self, database=None, data_dir=None, **options):
@@ -50,11 +53,12 @@ class Trial(AsyncExitStack):
         receiver_url = await self.enter_async_context(Receiver(self.ledger).serving())
         self.callback(self.load.client.close)
         await asyncio.gather(*(node.start() for node in self.nodes))
-        endpoints = await asyncio.to_thread(
+        self.endpoints |= await asyncio.to_thread(
             workload.create_accounts, first.service.http, receiver_url
         )
 
         async with asyncio.timeout(None) as limit, asyncio.TaskGroup() as group:
+            self.tasks = group
             for number, account in enumerate([workload.CAPPED, *workload.ACCOUNTS]):
                 group.create_task(self.load.publish(account, in_batches=number % 2 == 0))
             group.create_task(self.load.publish_without_keys())
@@ -65,9 +69,11 @@ class Trial(AsyncExitStack):
             self.load.stopping = True
             limit.reschedule(asyncio.get_running_loop().time() + _WAIT_S)
 
-        await self._settle(endpoints)
+        await self._settle()
         await asyncio.gather(*(node.stop() for node in self.nodes))
-        await audit.audit(self.report, self.ledger, self.records, endpoints)
+        for step in self.before_audit:
+            await step()
+        await audit.audit(self.report, self.ledger, self.records, self.endpoints)
         self.report.database_faults = await asyncio.to_thread(first.run_db, "check")
 
     async def until(self, what, condition):
@@ -99,10 +105,10 @@ class Trial(AsyncExitStack):
         await self.until("recovery", lambda: all(newest[path] >= first for path in paths))
         self.report.recovery_s = max(self.report.recovery_s, time.monotonic() - began)
 
-    async def _settle(self, endpoints):
+    async def _settle(self):
         """Wait until no work is left, or until the amount left has stopped shrinking."""
         fewest, progress_at = float("inf"), time.monotonic()
         while fewest and time.monotonic() < progress_at + _STALLED_S:
             await asyncio.sleep(0.3)
-            if (left := await audit.count_unfinished(self.records, endpoints)) < fewest:
+            if (left := await audit.count_unfinished(self.records, self.endpoints)) < fewest:
                 fewest, progress_at = left, time.monotonic()

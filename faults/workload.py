@@ -72,12 +72,19 @@ def create_accounts(http, receiver_url):
     """Gives each endpoint's path at the receiver, by its id."""
     endpoints = {}
     for account in (*ACCOUNTS, CAPPED):
-        policy = "capped" if account == CAPPED else "quick"
-        http.put(f"/v1/accounts/{account}", json={"policy": policy}).raise_for_status()
-        for path in paths(account, ORDERED_TYPE):
-            new = {"url": receiver_url + path, "ordered": is_ordered(path)}
-            if is_ordered(path):
-                new["event_types"] = [ORDERED_TYPE]
-            answer = http.post(f"/v1/accounts/{account}/endpoints", json=new)
-            endpoints[answer.raise_for_status().json()["id"]] = path
+        made = create_account(http, account, lambda path: {"url": receiver_url + path})
+        endpoints |= {endpoint["id"]: path for path, endpoint in made.items()}
     return endpoints
+
+
+def create_account(http, account, fields_of):
+    """Gives its endpoints by their paths. `fields_of(path)` says where each one delivers."""
+    policy, made = "capped" if account == CAPPED else "quick", {}
+    http.put(f"/v1/accounts/{account}", json={"policy": policy}).raise_for_status()
+    for path in paths(account, ORDERED_TYPE):
+        new = fields_of(path) | {"ordered": is_ordered(path)}
+        if is_ordered(path):
+            new["event_types"] = [ORDERED_TYPE]
+        answer = http.post(f"/v1/accounts/{account}/endpoints", json=new)
+        made[path] = answer.raise_for_status().json()
+    return made

@@ -5,12 +5,17 @@ from functools import partial
 import uvloop
 
 from faults.scenarios import accounts, clients, database, deploys, machine, outbox, processes
+from faults.scenarios.kinds import with_kinds
 from faults.scenarios.stores import on_postgres, on_sqlite
 from faults.trial import Trial
 
 FAULTS = {
     "kill-sqlite": partial(processes.kill, on=on_sqlite),
     "kill-postgres": partial(processes.kill, on=on_postgres),
+    "kill-kinds-sqlite": partial(processes.kill, on=partial(with_kinds, on=on_sqlite), kills=20),
+    "kill-kinds-postgres": partial(
+        processes.kill, on=partial(with_kinds, on=on_postgres), kills=20
+    ),
     "rolling-restart": processes.rolling_restart,
     "restart-behind-nginx": deploys.restart_behind_nginx,
     "key-change": deploys.key_change,

@@ -26,7 +26,8 @@ async def with_kinds(trial, on):
             for path, endpoint in made.items():
                 trial.endpoints[endpoint["id"]] = path
                 trial.before_audit.append(partial(_collect, trial, server, path, endpoint))
-            trial.tasks.create_task(trial.load.publish(kind, in_batches=True))
+            # moto slows down as its queue grows, so it is sent fewer events.
+            trial.tasks.create_task(trial.load.publish(kind, in_batches=kind != "sqs"))
         yield
 
 

@@ -7,8 +7,8 @@ from faults import workload
 from faults.scenarios.stores import on_postgres, through_proxies
 
 
-async def kill(trial, on):
-    kills, events = (4, 2000) if trial.short else (100, 100_000)
+async def kill(trial, on, kills=100):
+    kills, events = (4, 2000) if trial.short else (kills, kills * 1000)
     acknowledged = trial.ledger.acknowledged
     async with on(trial):
         for number in range(1, kills + 1):

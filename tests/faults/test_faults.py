@@ -3,7 +3,14 @@ import pytest
 from faults.scenarios import FAULTS, run
 from tests.support.postgres import require
 
-ON_SQLITE = {"kill-sqlite", "disk-full", "bad-clients", "overload-sqlite", "damaged-sqlite"}
+ON_SQLITE = {
+    "kill-sqlite",
+    "kill-kinds-sqlite",
+    "disk-full",
+    "bad-clients",
+    "overload-sqlite",
+    "damaged-sqlite",
+}
 
 
 @pytest.mark.parametrize("name", FAULTS)

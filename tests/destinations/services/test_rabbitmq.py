@@ -26,7 +26,7 @@ async def test_a_message_is_persistent_and_routed_by_its_type(sending, broker):
     assert (said.delivery_mode, said.content_type) == (2, "application/json")
     assert (said.message_id, said.type) == (delivery["event_id"], "order.paid")
     [message] = broker.read("orders")
-    message.verify(endpoint["secret"])
+    assert message.is_signed(endpoint["secret"])
     assert json.loads(message.body)["data"] == {"name": "Zoë"}
 
 
@@ -40,7 +40,7 @@ async def test_an_unroutable_message_is_not_delivered_and_the_next_one_is(sendin
     assert (lost["state"], lost["attempts"][0]["cause_code"]) == ("pending", "unroutable")
     assert (await sending.deliver("x" * size, type=name))["state"] == "delivered"
     [message] = broker.read(name)
-    message.verify(endpoint["secret"])
+    assert message.is_signed(endpoint["secret"])
     assert sending.resolver.lookups == ["h.test"]  # One connection served both.
 
 

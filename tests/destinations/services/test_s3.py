@@ -19,7 +19,7 @@ async def test_an_object_is_named_for_its_event_and_its_metadata_verifies(sendin
     assert delivery["state"] == "delivered"
     assert store.keys(folder) == [f"{folder}/{delivery['event_id']}.json"]
     [message] = store.read(folder)
-    message.verify(endpoint["secret"])
+    assert message.is_signed(endpoint["secret"])
     assert json.loads(message.body)["data"] == {"name": "Zoë"}
 
 
@@ -31,7 +31,7 @@ async def test_the_largest_event_arrives_and_its_resend_replaces_it(sending, sto
     )
     assert (delivery["state"], again["state"]) == ("delivered", "delivered")
     [message] = store.read("large")
-    message.verify(endpoint["secret"])
+    assert message.is_signed(endpoint["secret"])
 
 
 @pytest.mark.parametrize(

@@ -86,7 +86,12 @@ async def test_only_the_endpoints_key_is_used(sending, receiver, kind, monkeypat
         (403, "SignatureDoesNotMatch", "", "credentials_wrong"),
         (400, "AccessDeniedException", "", "credentials_wrong"),
         (404, "NoSuchBucket", "", "gone"),
-        (400, "QueueDoesNotExist", "It does not exist or you do not have access to it.", "credentials_wrong"),
+        (
+            400,
+            "QueueDoesNotExist",
+            "It does not exist or you do not have access to it.",
+            "credentials_wrong",
+        ),
         (400, "InvalidMessageContents", "", "refused"),
         (301, "PermanentRedirect", "", "refused"),
     ],

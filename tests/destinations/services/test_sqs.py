@@ -16,7 +16,7 @@ async def test_a_message_has_the_body_and_attributes_that_verify(sending, moto):
     delivery = await sending.deliver({"name": 'Zoë "🕊"\n\\'})
     assert (delivery["state"], delivery["attempts"][0]["status_code"]) == ("delivered", 200)
     [message] = moto.read("plain")
-    message.verify(endpoint["secret"])
+    assert message.is_signed(endpoint["secret"])
     assert json.loads(message.body)["data"] == {"name": 'Zoë "🕊"\n\\'}
     assert message.attributes["webhook-id"] == delivery["event_id"]
     assert message.attributes["pombo-event-type"] == "order.paid"
@@ -27,7 +27,7 @@ async def test_characters_that_sqs_forbids_are_escaped_before_signing(sending, m
     endpoint = await sending.endpoint(moto.create("escaped"))
     assert (await sending.deliver("a\ufffe\\\uffff"))["state"] == "delivered"
     [message] = moto.read("escaped")
-    message.verify(endpoint["secret"])
+    assert message.is_signed(endpoint["secret"])
     assert message.body.isascii()
     assert json.loads(message.body)["data"] == "a\ufffe\\\uffff"
 

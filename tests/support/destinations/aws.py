@@ -2,6 +2,7 @@
 
 import json
 import sys
+from pathlib import Path
 
 import boto3
 from botocore.config import Config
@@ -105,12 +106,16 @@ class SeaweedFs(Server):
             "s3.port.iceberg": 0,
             "s3.localSocket": self.directory / "s3.sock",
         }
-        self.spawn(program("weed"), "server", *(f"-{name}={v}" for name, v in flags.items()))
+        self.callback(_remove_sockets, ports.values())
+        arguments = [f"-{name}={value}" for name, value in flags.items()]
+        # While it adds volumes it takes no writes, and by default it adds seven at a time.
+        self.spawn(program("weed"), "server", *arguments, WEED_MASTER_VOLUME_GROWTH_COPY_1=1)
         self.url = f"http://127.0.0.1:{ports['s3.port']}"
         self.client = _client("s3", self.url, KEY)
         self.once_ready(lambda: self.client.create_bucket(Bucket=BUCKET), _NOT_READY)
         first = {"Bucket": BUCKET, "Key": "ready", "Body": b"x" * 10_000}
-        self.once_ready(lambda: self.client.put_object(**first), _NOT_READY)
+        for _ in range(2):  # The first can slip in before a pause of some seconds.
+            self.once_ready(lambda: self.client.put_object(**first), _NOT_READY)
 
     def create(self, name):
         return {"kind": "s3", "url": f"{self.url}/{BUCKET}/{name}", "s3": KEY}
@@ -130,3 +135,10 @@ class SeaweedFs(Server):
             Message(each["Body"].read(), {k.lower(): v for k, v in each["Metadata"].items()})
             for each in objects
         ]
+
+
+def _remove_sockets(ports):
+    """SeaweedFS makes one for each part, in a place that cannot be set."""
+    for port in ports:
+        for path in Path("/tmp").glob(f"seaweedfs-*-{port}.sock"):
+            path.unlink()

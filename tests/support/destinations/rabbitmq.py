@@ -30,6 +30,9 @@ class RabbitMq(Server):
             default_user = {LOGIN["username"]}
             default_pass = {LOGIN["password"]}
         """)
+        # The node opens a socket for syslog whether or not it logs there.
+        syslog = "[{syslog, [{protocol, {rfc3164, udp, [{ip, {127,0,0,1}}]}}]}]."
+        (here / "advanced.config").write_text(syslog)
         (here / "plugins").write_text("[].")
         # Erlang's name server is started here, or the node would leave one of its own running.
         names = {"ERL_EPMD_PORT": names_port, "ERL_EPMD_ADDRESS": "127.0.0.1"}
@@ -41,6 +44,7 @@ class RabbitMq(Server):
             RABBITMQ_DIST_PORT=free_port(),
             RABBITMQ_CONF_ENV_FILE=here / "none",
             RABBITMQ_CONFIG_FILE=here / "rabbitmq.conf",
+            RABBITMQ_ADVANCED_CONFIG_FILE=here / "advanced.config",
             RABBITMQ_ENABLED_PLUGINS_FILE=here / "plugins",
             RABBITMQ_MNESIA_BASE=here,
             RABBITMQ_LOG_BASE=here,

@@ -6,6 +6,7 @@ import subprocess
 import tempfile
 import time
 from contextlib import ExitStack, suppress
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import NamedTuple
 
@@ -18,8 +19,12 @@ class Message(NamedTuple):
     body: bytes
     attributes: dict[str, str]
 
-    def verify(self, secret):
-        Webhook(secret).verify(self.body, self.attributes, json_parse=False)
+    def is_signed(self, secret):
+        """The timestamp's age is not checked, because a message can wait in a queue."""
+        event_id, seconds = self.attributes["webhook-id"], self.attributes["webhook-timestamp"]
+        moment = datetime.fromtimestamp(int(seconds), UTC)
+        expected = Webhook(secret).sign(event_id, moment, self.body.decode())
+        return expected in self.attributes["webhook-signature"].split()
 
 
 class Server(ExitStack):
