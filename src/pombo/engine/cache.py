@@ -10,7 +10,7 @@ from pombo.models import Scope
 from pombo.rules.holding import NEVER_HELD, ServiceHold
 from pombo.store import Store, Transaction, Unavailable, catalogue, holds, keys
 from pombo.store.audit import Who
-from pombo.store.migrate import get_fact, set_fact
+from pombo.store.migrate import get_fact, glance_at_fact, set_fact
 from pombo.store.polling import poll
 
 _POLL_S = 0.25
@@ -60,7 +60,8 @@ class KeyAndSchemaCache:
 
     async def _refresh_for_waiters(self) -> None:
         this_poll, self._next_poll = self._next_poll, asyncio.Event()
-        await self.refresh()
+        if await glance_at_fact(self._store, "mirror") != self._revision:
+            await self.refresh()
         this_poll.set()
 
     async def catch_up(self) -> None:

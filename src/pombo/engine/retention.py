@@ -21,6 +21,9 @@ _PACE = 0.95
 _BUSY_EVENTS = 20
 _SAMPLE_S = 0.02
 _PAUSE_S = 1.0
+_SHARED_PAUSE_S = (
+    5.0  # Every node sends some twenty statements, even if there is nothing to delete.
+)
 # Rows are deleted this long after their time, so that a resend which has just read one can commit.
 LAG = 10 * SECOND
 
@@ -35,7 +38,7 @@ async def run(engine: "Engine") -> None:
             await _wait_while_busy(engine.inbox, resume_at)
         resume_at = _batches_taken(engine.inbox)
 
-    await poll(purge_all, _PAUSE_S, "retention failed")
+    await poll(purge_all, _SHARED_PAUSE_S if engine.store.shared else _PAUSE_S, "retention failed")
 
 
 def _batches_taken(inbox: Inbox) -> float:

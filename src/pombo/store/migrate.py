@@ -5,6 +5,7 @@ from string import Template
 
 from pombo.store.driver import Store, StoreError, Transaction
 
+_FACT = "SELECT value FROM facts WHERE name = $1"
 _FIND_FACTS_IN_POSTGRES = "SELECT 1 WHERE to_regclass('pombo.facts') IS NOT NULL"
 _FIND_FACTS_IN_SQLITE = "SELECT 1 FROM sqlite_schema WHERE name = 'facts'"
 
@@ -54,7 +55,13 @@ async def _version(tx: Transaction, store: Store) -> int:
 
 
 async def get_fact(tx: Transaction, name: str) -> str | None:
-    rows = await tx.fetch("SELECT value FROM facts WHERE name = $1", name)
+    rows = await tx.fetch(_FACT, name)
+    return rows[0][0] if rows else None
+
+
+async def glance_at_fact(store: Store, name: str) -> str | None:
+    """For polling: one statement, with no transaction around it."""
+    rows = await store.glance(_FACT, name)
     return rows[0][0] if rows else None
 
 

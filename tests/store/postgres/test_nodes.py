@@ -91,7 +91,7 @@ async def test_every_node_gets_its_turn_at_a_hot_account(nodes):
 
 async def test_two_nodes_delete_old_events_while_more_arrive(nodes, monkeypatch, capsys):
     monkeypatch.setattr("pombo.engine.retention.LAG", 0)
-    monkeypatch.setattr("pombo.engine.retention._PAUSE_S", 0.01)
+    monkeypatch.setattr("pombo.engine.retention._SHARED_PAUSE_S", 0.01)
     several = await nodes.several(2, retention={"bodies": "1s", "history": "1s"})
     await several[0].customer()
     first = await several[0].publish()

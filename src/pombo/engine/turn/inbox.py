@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import deque
-from collections.abc import Container
+from collections.abc import Container, Set
 
 from msgspec import Struct
 
@@ -50,6 +50,9 @@ class Inputs(Struct):
     finished: list[Finished] = []
     waiting: list[Waiting] = []
 
+    def __len__(self) -> int:
+        return len(self.finished) + len(self.waiting)
+
     def account_ids(self) -> set[str]:
         return {each.account_id for each in self.finished} | {
             each.publication.account_id for each in self.waiting
@@ -86,8 +89,16 @@ class Inbox:
         self._count = 0
         self._last_results = self._last_events = 0
 
-    def __bool__(self) -> bool:
-        return bool(self._finished or self._queues)
+    def __len__(self) -> int:
+        return len(self._finished) + self._count
+
+    def count(self, but_not: Set[str]) -> int:
+        """How many inputs wait for other accounts than these."""
+        if not but_not:
+            return len(self)
+        results = sum([each.account_id in but_not for each in self._finished])
+        events = sum([len(self._queues[each]) for each in self._queues.keys() & but_not])
+        return len(self) - results - events
 
     def admit(self, account_id: str | None) -> None:
         """Refuse a request for which there is no room. None stands for a batch."""
@@ -115,7 +126,9 @@ class Inbox:
         events = min(_half(self._count, self._last_events), budget.scaled(TURN_EVENTS))
         max_bytes = budget.scaled(TURN_BYTES)
         taken = Inputs()
-        for _ in range(results):
+        for _ in range(len(self._finished)):
+            if len(taken.finished) == results:
+                break
             finished = self._finished.popleft()
             (self._finished if finished.account_id in but_not else taken.finished).append(finished)
         size = 0

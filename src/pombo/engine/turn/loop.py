@@ -1,4 +1,8 @@
-"""Running turns back to back while there is work, and what to do when one fails."""
+"""Running turns while there is work, and what to do when one fails.
+
+The main task runs turns back to back, and makes the scans. On a shared database a turn mostly
+waits, so spare tasks run turns for other accounts meanwhile. An account is in one turn at a time.
+"""
 
 import asyncio
 import time
@@ -7,22 +11,20 @@ from collections.abc import Callable
 import structlog
 
 from pombo.domain.refusal import Refusal
-from pombo.domain.times import MILLISECOND, NEVER, SECOND
+from pombo.domain.times import NEVER, SECOND
 from pombo.domain.unservable import Unservable
 from pombo.engine.turn import pacing
-from pombo.engine.turn.after_commit import AfterCommit
 from pombo.engine.turn.budget import Budget
 from pombo.engine.turn.in_flight import AttemptsInFlight
 from pombo.engine.turn.inbox import Inbox, Inputs, unavailable
+from pombo.engine.turn.scans import POLL, Scans
 from pombo.engine.turn.turn import Scope, Turn
 from pombo.engine.unit_of_work import NodeContext, UnitOfWork
 from pombo.rules.dispatch import LEASE_MARGIN
 from pombo.store import Unavailable
 
-# How often a node looks for work that other nodes left. Polling needs no NOTIFY, which takes a
-# cluster-wide lock and is lost behind PgBouncer.
-_POLL = 40 * MILLISECOND
-_LONGEST_SLEEP = SECOND  # In case the clock is set.
+_SPARE_TASKS = 2
+_LONGEST_SLEEP = SECOND  # Accounts that are set aside are tried between sleeps.
 _OUTAGE_PAUSE_S = 0.2
 _SKIP_PAUSE_S = 0.002
 _SKIPS_BEFORE_WAITING = 3
@@ -37,22 +39,19 @@ class Loop:
         self._context = context
         self._inbox = inbox
         self._in_flight = in_flight
-        self._after_commit = AfterCommit(in_flight)
         self._set_aside = context.set_aside
         self.pace = pacing.Pace()
-        self._clock_offset = 0  # The database's clock less the monotonic one.
-        self._scan_at = 0
+        self._scans = Scans(context.store, inbox.wakeup)
         self._outages = 0  # Turns in a row that found the database away.
         self._outage_detail = ""  # The cause can change, as when a migration ends.
         self._holding_leases = context.store.shared
-        self._skips: dict[str, int] = {}
+        self._skips: dict[str, int] = {}  # Turns in a row that found each account locked.
+        self._running: list[Turn] = []
         self.lone_turns: dict[str, asyncio.Task[None]] = {}
-        self._busy = False
 
     @property
     def idle(self) -> bool:
-        waiting = self._inbox or self._after_commit
-        return not (self._busy or waiting or self.lone_turns or self._in_flight.tasks)
+        return not (self._running or self._inbox or self.lone_turns or self._in_flight.tasks)
 
     @property
     def in_outage(self) -> bool:
@@ -60,92 +59,123 @@ class Loop:
 
     def note(self, unit: UnitOfWork) -> None:
         """Follow up on a committed transaction that was not a turn."""
-        self._plan_scan(unit)
+        self._scans.note_commit(unit)
         for account_id in unit.locked_accounts.keys() & self._set_aside.account_ids:
             self._try_again(account_id)  # The change may have mended it.
 
-    def _plan_scan(self, unit: UnitOfWork) -> None:
-        scan_at = unit.tx.now if unit.changes.notices else self._scan_at
-        for locked in unit.locked_accounts.values():
-            if locked.account.wake_at is not None and locked.account.wake_at < scan_at:
-                scan_at = locked.account.wake_at
-        if scan_at < self._scan_at:
-            self._scan_at = scan_at
-            self._inbox.wakeup.set()
-
     async def run(self) -> None:
-        wakeup = self._inbox.wakeup
+        async with asyncio.TaskGroup() as tasks:
+            if self._context.store.shared:
+                for _ in range(_SPARE_TASKS):
+                    tasks.create_task(self._run_spare_turns())
+                if self._in_flight.max_attempts:
+                    tasks.create_task(self._scans.poll(self._not_to_scan, self._note_outage))
+            await self._run_main_turns()
+
+    async def _run_main_turns(self) -> None:
         while True:
-            wakeup.clear()
-            scan_due = self._until_scan() <= 0
-            worked = bool(scan_due or self._inbox or self._outages) and await self.step(scan_due)
-            if not worked:
+            until_scan = self._scans.time_left() if self._in_flight.max_attempts else NEVER
+            if self._scans.must_run_alone and self._running:
+                await self._sleep(POLL)
+            elif until_scan <= 0 or self._outages or self.pace.queued or self._has_inputs():
+                await self._pause(worked=await self.step(scan_due=until_scan <= 0))
+            else:
                 self._try_next_set_aside()
-            if self._outages:
-                await asyncio.sleep(_OUTAGE_PAUSE_S if self.in_outage else 0)
-            elif self._inbox:
-                await asyncio.sleep(0 if worked else _SKIP_PAUSE_S)
-            elif (wait := self._until_scan()) <= 0 and (worked or not scan_due):
-                await asyncio.sleep(0)
-            else:  # If what is due is locked, or there is no room for it, that can take a while.
-                pause = min(wait, _LONGEST_SLEEP) if wait > 0 else _POLL
-                timer = asyncio.get_running_loop().call_later(pause / SECOND + 0.001, wakeup.set)
-                await wakeup.wait()
-                timer.cancel()
+                await self._sleep(min(until_scan, _LONGEST_SLEEP))
 
-    def _until_scan(self) -> int:
-        if not self._in_flight.max_attempts:
-            return NEVER
-        return self._scan_at - self._now()
+    async def _run_spare_turns(self) -> None:
+        while True:
+            if not self._is_left_to_main() and self._has_inputs():
+                worked = await self.step(scan_due=False)
+                self._inbox.wakeup.set()  # The main task may have to follow up on it.
+                await self._pause(worked)
+            else:
+                await self._sleep(None)
 
-    def _now(self) -> int:
-        return self._clock_offset + time.monotonic_ns() // 1000
+    def _is_left_to_main(self) -> bool:
+        """Whether the next turn is one that no other may overlap."""
+        return bool(self._outages or self._holding_leases or self._scans.must_run_alone)
+
+    def _has_inputs(self) -> bool:
+        """Whether enough waits to be worth a turn.
+
+        Beside running turns, that is as much as the smallest of them has. So a lone publish waits
+        for no lone result, and a busy node does not pay for many small turns.
+        """
+        enough = max(1, min([len(turn.inputs) for turn in self._running], default=1))
+        return len(self._inbox) >= enough and self._inbox.count(self._not_to_take()) >= enough
+
+    def _not_to_take(self) -> set[str]:
+        running = [turn.account_ids for turn in self._running]
+        return set(self.lone_turns).union(self.pace.queued, *running)
+
+    def _not_to_scan(self) -> list[str]:
+        return [*self._not_to_take(), *self._set_aside.account_ids]
+
+    async def _pause(self, worked: bool) -> None:
+        """After a turn that worked there is no pause, and no other task runs first.
+
+        Its answers and attempts then go out while the next turn waits for the database, so the two
+        run side by side, each on a core.
+        """
+        if self._outages:
+            await asyncio.sleep(_OUTAGE_PAUSE_S if self.in_outage else 0)
+        elif not worked and self._inbox:  # Another node has their accounts.
+            await asyncio.sleep(_SKIP_PAUSE_S)
+        elif not worked and not self._in_flight.capacity().free:  # So a scan is still due.
+            await self._sleep(POLL)
+        elif not worked:
+            await asyncio.sleep(0)
+
+    async def _sleep(self, longest: int | None) -> None:
+        """Until something is put in the inbox, or a scan is planned."""
+        wakeup, call_later = self._inbox.wakeup, asyncio.get_running_loop().call_later
+        wakeup.clear()
+        timer = longest and call_later(longest / SECOND + 0.001, wakeup.set)
+        await wakeup.wait()
+        if timer:
+            timer.cancel()
 
     async def step(self, scan_due: bool) -> bool:
         """Run one turn, and say whether it found anything to do."""
         budget, called = self.pace.budget(), self.pace.call()
-        inputs = self._inbox.take(self.lone_turns.keys() | self.pace.queued.keys(), budget)
-        but_not = [*self._set_aside.account_ids, *self.pace.queued]
-        scope = Scope(
-            scan_due, called=[each for each in called if each not in but_not], but_not=but_not
-        )
-        turn = Turn(
-            self._context,
-            self._in_flight,
-            self._set_aside.turn_away(inputs),
-            budget,
-            scope,
-        )
-        if scan_due:  # From here on it collects what other transactions note meanwhile.
-            self._scan_at = NEVER
-        self._busy = True
+        not_to_take = self._not_to_take()
+        in_other_turns = not_to_take.difference(self.lone_turns, self.pace.queued)
+        inputs = self._set_aside.turn_away(self._inbox.take(not_to_take, budget))
+        but_not = not_to_take.union(self._set_aside.account_ids)
+        called = [each for each in called if each not in but_not]
+        scope = Scope(scan_due, called=called, but_not=list(but_not), in_other_turns=in_other_turns)
+        turn = Turn(self._context, self._in_flight, inputs, budget, scope)
+        if scan_due:
+            self._scans.begin()
+        self._running.append(turn)
         try:
             await self._run(turn)
         finally:
-            self._busy = False
+            self._running.remove(turn)
         self._carry(turn)
         self._try_next_set_aside()
         return bool(turn.locked_ids or turn.answers or turn.drained or self.pace.queued)
 
     async def _run(self, turn: Turn) -> bool:
         """Say whether it committed."""
-        began = time.perf_counter()
+        began, outages = time.perf_counter(), self._outages
         try:
             if self._holding_leases:
                 await self._hold_leases()
-            unit = await turn.run(before_writing=self._after_commit.release)
+            unit = await turn.run()
         except Unavailable as error:
-            self._scan_at = 0
-            await self._survive_unavailable(turn, time.perf_counter() - began, error)
+            self._scans.plan()
+            await self._survive_unavailable(turn, time.perf_counter() - began, error, outages)
         except Unservable as error:
             # The others get their turn at once, and this account's inputs are then turned away.
             self._set_aside.add(error)
-            self._scan_at = min(self._scan_at, self._now() + _POLL)
+            self._scans.plan(self._scans.now() + POLL)
             self._inbox.put_back(turn.inputs)
         except Exception:
             if turn.alone not in self._set_aside.account_ids:
                 log.exception("turn failed", account=turn.alone)
-            self._scan_at = min(self._scan_at, self._now() + SECOND)
+            self._scans.plan(self._scans.now() + SECOND)
             await self._isolate(turn)
         else:
             self._follow_up(turn, unit)
@@ -155,23 +185,22 @@ class Loop:
         return False
 
     def _follow_up(self, turn: Turn, unit: UnitOfWork) -> None:
-        tx, changes = unit.tx, unit.changes
+        for start in turn.starts:
+            self._in_flight.launch(start, turn.bodies[start.delivery.event_id], unit.tx.monotonic_s)
+        for waiting, answer in turn.answers:
+            waiting.tell(answer)
+        changes = unit.changes
         self._inbox.put_back(turn.left_over)
         self._inbox.further_deliveries += max(0, len(changes.created) - len(changes.events))
         self.pace.queue(turn.unloaded)
-        self._after_commit.add(turn, tx.monotonic_s, hold=bool(self._inbox) and not turn.alone)
         if self._outages:
             log.info("database is back")
         self._outages = 0
-        self._clock_offset = tx.now - int(tx.monotonic_s * SECOND)
         if turn.alone:
             self._set_aside.remove(turn.alone)
-        if turn.scan_due:
-            poll = 0 if turn.drained else _POLL if self._context.store.shared else _LONGEST_SLEEP
-            self._scan_at = min(self._scan_at, tx.now + poll, turn.next_wake or NEVER)
+        self._scans.note_turn(turn, unit)
         if self.pace.queued:
-            self._scan_at = 0
-        self._plan_scan(unit)
+            self._scans.plan()
 
     def _note_length(self, turn: Turn, seconds: float) -> None:
         for timer in self.timers:
@@ -184,21 +213,24 @@ class Loop:
     def _carry(self, turn: Turn) -> None:
         """Keep the inputs of accounts that were locked; in the end, wait for each by itself."""
         skipped = turn.skipped & turn.inputs.account_ids() if turn.skipped else set()
-        self._skips = {each: self._skips.get(each, 0) + 1 for each in skipped}
-        for account_id, skips in self._skips.items():
+        for account_id in (self._skips.keys() & turn.account_ids) - skipped:
+            del self._skips[account_id]
+        for account_id in list(skipped):
+            skips = self._skips[account_id] = self._skips.get(account_id, 0) + 1
             if skips >= _SKIPS_BEFORE_WAITING and self._may_start_alone(account_id):
+                del self._skips[account_id]
                 skipped.remove(account_id)
                 self._start_alone(account_id, turn.inputs, scan_due=False)
         if skipped:
             self._inbox.put_back(turn.inputs.of(skipped))
 
     def _try_next_set_aside(self) -> None:
-        if account_id := self._set_aside.next_to_try(self._now()):
+        if account_id := self._set_aside.next_to_try(self._scans.now()):
             self._try_again(account_id)
 
     def _try_again(self, account_id: str) -> None:
         if self._may_start_alone(account_id):
-            self._start_alone(account_id, self._set_aside.begin_try(account_id, self._now()))
+            self._start_alone(account_id, self._set_aside.begin_try(account_id, self._scans.now()))
 
     def _may_start_alone(self, account_id: str) -> bool:
         return len(self.lone_turns) < _LONE_TURNS and account_id not in self.lone_turns
@@ -219,6 +251,9 @@ class Loop:
         own, budget = inputs.of({account_id}), Budget(self.pace.scale)
         return await self._run(Turn(self._context, self._in_flight, own, budget, scope))
 
+    def _note_outage(self) -> None:
+        self._holding_leases = self._context.store.shared
+
     async def _hold_leases(self) -> None:
         """After an outage other nodes hold results too: give them time before taking over."""
         async with self._context.store.write(urgent=True) as tx:
@@ -226,14 +261,16 @@ class Loop:
             self._context.leases_hold_until = tx.now + LEASE_MARGIN
         self._holding_leases = False
 
-    async def _survive_unavailable(self, turn: Turn, seconds: float, error: Unavailable) -> None:
+    async def _survive_unavailable(
+        self, turn: Turn, seconds: float, error: Unavailable, outages_before: int
+    ) -> None:
         """The database is away, or else the turn was ended because it did too much."""
-        self._holding_leases = self._context.store.shared
+        self._note_outage()
         for waiting in turn.inputs.waiting:
             waiting.in_doubt = True
         work = turn.work()
         if seconds < pacing.OVERRUN_S or not pacing.is_much(work) or not await self._answers():
-            self._survive_outage(turn.inputs, error)
+            self._survive_outage(turn.inputs, error, outages_before)
         elif self.pace.shrink(seconds, work):
             self._inbox.put_back(turn.inputs)
         else:
@@ -250,12 +287,12 @@ class Loop:
         except Unavailable:
             return False
 
-    def _survive_outage(self, inputs: Inputs, error: Unavailable) -> None:
+    def _survive_outage(self, inputs: Inputs, error: Unavailable, outages_before: int) -> None:
         """Results are kept for as long as it takes. A publish gets one more turn."""
-        self._outages += 1
         self._inbox.put_back(inputs)
-        if self._outages == 1 or error.detail != self._outage_detail:
+        if not self._outages or error.detail != self._outage_detail:
             log.warning("database is unavailable", error=str(error))
+        self._outages = max(self._outages, outages_before + 1)  # Turns that overlap count as one.
         self._outage_detail = error.detail
         if self.in_outage:
             self._inbox.refuse_all(unavailable(error.detail))

@@ -4,7 +4,7 @@ Publishers are answered and attempts started only afterwards, by the loop.
 """
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Collection, Sequence
 from functools import partial
 
 from msgspec import Struct
@@ -35,6 +35,7 @@ class Scope(Struct):
     alone: str | None = None  # No other than this one, whose lock it waits for.
     called: Sequence[str] = ()  # These, before any others: an earlier turn had no time for them.
     but_not: list[str] = []  # Never these.
+    in_other_turns: Collection[str] = ()  # Those of `but_not` that are there only for this reason.
 
 
 class Turn:
@@ -58,6 +59,8 @@ class Turn:
         self._keyed_events: list[Event] | None = None
         self._locked_accounts: dict[str, LockedAccount] = {}
 
+        # Those that it has, or is about to lock. Other turns of this node leave them alone.
+        self.account_ids = inputs.account_ids().union(scope.called)
         self.locked_ids: set[str] = set()  # Locked and read.
         self.skipped: set[str] = set()  # Held by another transaction.
         self.unloaded: dict[str, int] = {}  # Ledgers that did not fit the budget, with sizes.
@@ -67,8 +70,9 @@ class Turn:
         self.bodies: dict[str, bytes] = {}
         self.next_wake: int | None = None  # The earliest `wake_at` that a scan did not serve.
         self.drained = False
+        self.outbox_was_busy = False  # It left rows whose accounts other turns of this node had.
 
-    async def run(self, before_writing: Callable[[], None]) -> UnitOfWork:
+    async def run(self) -> UnitOfWork:
         try:
             async with self._context.open(urgent=not self.alone) as unit:
                 self._locked_accounts = unit.locked_accounts
@@ -81,7 +85,6 @@ class Turn:
                 await self._start_tests(unit)
                 await self._start_due(unit)
                 await self._read_bodies(unit)
-                before_writing()
         except BaseException:
             for start in self.starts:
                 self._in_flight.cancel(start)
@@ -108,18 +111,21 @@ class Turn:
     async def _lock(self, unit: UnitOfWork) -> list[accounts.Locked]:
         """Accounts get send capacity in the order of the result, so the waking ones are first."""
         tx, but_not, scan = unit.tx, self._scope.but_not, None
-        wanted = self.inputs.account_ids().union(self._scope.called)
+        wanted = set(self.account_ids)
         if self.scan_due:
             limit = min(self._budget.scaled(_WAKING_ACCOUNTS), self._in_flight.capacity().free)
             scan = turns.Scan(limit, but_not)
         keys = intake.keys_of(each.publication for each in self.inputs.waiting)
         found, self._keyed_events, left = await turns.lock_and_read(tx, list(wanted), keys, scan)
         self.next_wake = left.wake_at
+        self.account_ids.update([each.id for each in found])
         if left.in_outbox:
             await self._claim_outbox(unit)
-            if more := self._in_outbox.difference(but_not, wanted, (each.id for each in found)):
-                found += await accounts.lock_free(tx, list(more))
+            self.outbox_was_busy = not self._in_outbox.isdisjoint(self._scope.in_other_turns)
+            if more := self._in_outbox.difference(but_not, self.account_ids):
+                self.account_ids |= more
                 wanted |= more
+                found += await accounts.lock_free(tx, list(more))
         if missing := wanted.difference([each.id for each in found]):
             self.skipped = await accounts.existing(tx, list(missing))
         return found
