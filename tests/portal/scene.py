@@ -1,7 +1,11 @@
 """A world with something to show on every page. Its sender is a stub, so nothing is dialled."""
 
 from random import Random
+from typing import get_args
 
+import trustme
+
+from pombo import models
 from pombo.domain.outcome import Outcome
 from pombo.domain.times import MINUTE, SECOND
 from pombo.telemetry.chart_totals import ChartTotals
@@ -13,6 +17,7 @@ TYPES = {
     "order.shipped": "An order left the warehouse.",
 }
 DATA = {"id": "in_1042", "status": "paid", "amount": 12990, "currency": "BRL", "test": False}
+BROKER_LOGIN = {"username": "shop", "password": "secret", "exchange": "events"}
 BUSY = Outcome(status_code=503, duration_us=412_000, excerpt=b'{"error": "upstream is restarting"}')
 
 
@@ -93,6 +98,46 @@ async def stage(world, rounds=2):
         "outbox": "outbox",
         "audit": "audit?account=acme",
         "hold": "hold",
+        "account-hold": "hold?account=acme",
+        "export": "events/export?account=acme",
         "sign-in": "sign-in",
     }
     return portal, console
+
+
+async def stage_every_option(world):
+    """Adds a held account whose endpoints use other kinds and options. Gives its pages' paths."""
+    await world.account("options", policy="standard")
+    authority = trustme.CA()
+    client = authority.issue_cert("client.test")
+    aws_key = {"access_key_id": "AKIAEXAMPLE", "secret_access_key": "secret"}
+    webhook = {
+        "url": "https://user:password@h.test/hook",
+        "description": "Two\nlines",
+        "event_types": ["order.*"],
+        "filter": {"status": ["paid", "1", 2]},
+        "channels": ["project-1", "project-2"],
+        "headers": {"X-Team": "shop"},
+        "rate_per_second": 5,
+        "key_type": "ed25519",
+        "metadata": {"plan": "pro"},
+    }
+    authenticated = {
+        "oauth2": {"token_url": "https://h.test/token", "client_id": "id", "client_secret": "s"},
+        "tls": {
+            "certificate": client.cert_chain_pems[0].bytes().decode(),
+            "key": client.private_key_pem.bytes().decode(),
+            "ca": authority.cert_pem.bytes().decode(),
+        },
+    }
+    paths = [f"endpoints/new?kind={kind}" for kind in get_args(models.EndpointKind)[1:]]
+    for fields in (
+        webhook,
+        authenticated,
+        {"kind": "sqs", "url": "https://sqs.us-east-1.h.test/1/events", "sqs": aws_key},
+        {"kind": "rabbitmq", "url": "amqps://h.test/", "rabbitmq": BROKER_LOGIN},
+    ):
+        page = f"endpoints/{(await world.endpoint(account='options', **fields))['id']}"
+        paths += [page, f"{page}/edit"]
+    await world.call("PUT", "/v1/accounts/options/hold", {"reason": "Unpaid"})
+    return ["", *paths]

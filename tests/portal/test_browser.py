@@ -4,28 +4,16 @@ import asyncio
 import re
 
 import pytest
-from axe_playwright_python.async_playwright import Axe
 from playwright.async_api import expect
 
-from pombo.operations import sessions
 from pombo.portal.rendering import translations
 from pombo.server.front import banner_links
 from tests.portal.browsing import enter
-from tests.portal.scene import stage
 from tests.portal.visitor import link
 from tests.support.receiver import Receiver, reply, verifying
 from tests.support.service import Service
 
 pytestmark = pytest.mark.parametrize("database", ["sqlite"], indirect=True)
-
-WIDEN_FONT = """() => {
-    for (const { style } of document.querySelectorAll("body *")) {
-        Object.assign(style, { fontFamily: "monospace", letterSpacing: "0.1em" });
-    }
-}"""
-STICKING_OUT = """() => [...document.querySelectorAll("body :not(pre *, .clip *)")]
-    .filter((element) => element.getBoundingClientRect().right > innerWidth)
-    .map((element) => `${element.tagName}.${element.className}`).slice(0, 4)"""
 
 
 @pytest.mark.parametrize("locale", ["en", "pt-BR"])
@@ -84,49 +72,6 @@ async def test_a_customer_sets_up_and_repairs_an_endpoint(browser, database, loc
             await sees("#heading", "Delivered")
             assert receiver.requests[-1].headers["webhook-id"] == refused["id"]
     assert faults == []
-
-
-async def visit_every_page(world, url, page):
-    portal, console = await stage(world)
-    for entrance, paths in (
-        (await link(world), portal.values()),
-        (await link(world, "empty"), [""]),
-        (await sessions.create_console_link(world.engine), console.values()),
-    ):
-        home = await enter(page, url + entrance)
-        for path in paths:
-            await page.goto(home + path)
-            yield path
-
-
-@pytest.mark.parametrize(
-    ("scheme", "width", "locale"), [("light", 1280, "en"), ("dark", 360, "pt-BR")]
-)
-async def test_every_page_fits_and_passes_axe(browser, world, url, scheme, width, locale):
-    viewport = {"width": width, "height": 800}
-    page = await browser.new_page(color_scheme=scheme, viewport=viewport, locale=locale)
-    faults = []
-    async for path in visit_every_page(world, url, page):
-        if await page.evaluate("document.documentElement.scrollWidth") > width:
-            faults.append((path, "too wide"))
-        report = (await Axe().run(page)).response
-        assert "color-contrast" in [rule["id"] for rule in report["passes"]]
-        for violation in report["violations"]:
-            faults += [(path, violation["id"], node["html"]) for node in violation["nodes"]]
-    assert faults == []
-
-
-async def test_every_page_fits_in_a_very_wide_font(browser, world, url):
-    page = await browser.new_page(locale="pt-BR")
-    faults = []
-    async for path in visit_every_page(world, url, page):
-        await page.evaluate(WIDEN_FONT)
-        # A small phone, and the narrowest screen of each wider layout.
-        for width in (320, 705, 961):
-            await page.set_viewport_size({"width": width, "height": 800})
-            if await page.evaluate("document.documentElement.scrollWidth") > width:
-                faults.append((path, width, await page.evaluate(STICKING_OUT)))
-    assert not faults, "\n".join(map(str, faults))
 
 
 async def test_two_accounts_are_framed_side_by_side_by_a_listed_site_only(browser, world, url):

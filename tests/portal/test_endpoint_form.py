@@ -59,6 +59,18 @@ async def test_a_field_that_both_changed_is_a_conflict_until_saved_again(world, 
     assert (await world.get(path_of(endpoint)))["description"] == "Mine"
 
 
+async def test_a_conflict_shows_each_setting_of_a_connection_with_its_secret_masked(world):
+    await world.account()
+    login = {"username": "shop", "password": "hidden"}
+    endpoint = await world.endpoint("amqps://h.test/", kind="rabbitmq", rabbitmq=login)
+    visitor, path = await customer(world), f"endpoints/{endpoint['id']}/edit"
+    form = hidden_fields(await visitor.get(path)) | {"url": endpoint["url"]}
+    await world.edit(endpoint, rabbitmq=login | {"username": "theirs"})
+    typed = {"rabbitmq.username": "mine", "rabbitmq.password": "***"}
+    said = prose(await visitor.post(path, **form | typed))
+    assert "rabbitmq.password: *** rabbitmq.username: theirs" in said
+
+
 async def test_a_filter_can_change_from_one_to_true(world, endpoint, edit):
     for text in ("1", "true"):
         await edit(filter_name="n", filter_value=text, confirmed="1")
