@@ -84,3 +84,11 @@ def test_importing_it_loads_nothing_of_the_server():
     code = "import sys, pombo.receiver; print(*sorted(m for m in sys.modules if 'pombo' in m))"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True)
     assert loaded.split() == ["pombo", "pombo.receiver"]
+
+
+def test_max_age_lets_in_an_older_message_but_no_newer_or_forged_one():
+    day = timedelta(days=1)
+    assert verify(*signed([1], age=day), SECRET, max_age=2 * day).data == [1]
+    for request in signed([1], age=3 * day), signed([1], age=-day), signed([1], OTHER_SECRET, day):
+        with pytest.raises(InvalidWebhook):
+            verify(*request, SECRET, max_age=2 * day)

@@ -6,11 +6,11 @@ import subprocess
 import tempfile
 import time
 from contextlib import ExitStack, suppress
-from datetime import UTC, datetime
+from datetime import timedelta
 from pathlib import Path
 from typing import NamedTuple
 
-from standardwebhooks import Webhook
+from pombo.receiver import InvalidWebhook, verify
 
 _WAIT_S = 180
 
@@ -20,11 +20,9 @@ class Message(NamedTuple):
     attributes: dict[str, str]
 
     def is_signed(self, secret):
-        """The timestamp's age is not checked, because a message can wait in a queue."""
-        event_id, seconds = self.attributes["webhook-id"], self.attributes["webhook-timestamp"]
-        moment = datetime.fromtimestamp(int(seconds), UTC)
-        expected = Webhook(secret).sign(event_id, moment, self.body.decode())
-        return expected in self.attributes["webhook-signature"].split()
+        with suppress(InvalidWebhook):
+            return bool(verify(self.body, self.attributes, secret, max_age=timedelta(hours=1)))
+        return False
 
 
 class Server(ExitStack):
