@@ -10,16 +10,24 @@ import pytest
 
 from pombo import models
 from pombo.api.app import GROUPS
+from pombo.api.svix import router as svix
 from pombo.portal import PAGES
 from pombo.portal.rendering import environment
 from pombo.server.front import create_front
 from tests.portal.visitor import customer, operator
+from tests.support.svix import Svix
 from tests.support.world import API_KEY, START, sqlite_only, stamp
 
 ACCOUNT = "/v1/accounts/{account}"
 ENDPOINT = ACCOUNT + "/endpoints/{id}"
 PORTAL = "/portal/{place}"
 PORTAL_ENDPOINT = PORTAL + "/endpoints/{endpoint}"
+APP = "/api/v1/app/{app}"
+APP_ENDPOINT = APP + "/endpoint/{endpoint}"
+MESSAGE = APP + "/msg/{message}"
+SVIX_TYPE = "/api/v1/event-type/{name:path}"
+HEADERS = {"headers": {"X-Other": "1"}}
+HEADER_VALUE = "a-value-that-may-be-a-credential"
 URL = {"url": "https://h.test/other"}
 SINCE = {"since": stamp(START)}
 
@@ -52,6 +60,30 @@ RECORDED = {
     "DELETE /v1/keys/{id}": ("key.revoked", None),
     "DELETE /v1/outbox/rejects/{id}": ("outbox_reject.discarded", None),
     "POST /v1/outbox/rejects/{id}/retry": ("outbox_reject.retried", None),
+    "POST /api/v1/app": ("account.created", {"name": "New"}),
+    f"PUT {APP}": ("account.changed", {"name": "Acme"}),
+    f"PATCH {APP}": ("account.changed", {"uid": "renamed"}),
+    f"DELETE {APP}": ("account.deleted", None),
+    f"POST {APP}/endpoint": ("endpoint.created", URL),
+    f"PUT {APP_ENDPOINT}": ("endpoint.changed", URL),
+    f"PATCH {APP_ENDPOINT}": ("endpoint.disabled", {"disabled": True}),
+    f"DELETE {APP_ENDPOINT}": ("endpoint.removed", None),
+    f"GET {APP_ENDPOINT}/secret": ("secret.revealed", None),
+    f"POST {APP_ENDPOINT}/secret/rotate": ("secret.rotated", {}),
+    f"GET {APP_ENDPOINT}/headers": ("endpoint.headers_read", None),
+    f"PUT {APP_ENDPOINT}/headers": ("endpoint.changed", HEADERS),
+    f"PATCH {APP_ENDPOINT}/headers": ("endpoint.changed", HEADERS),
+    f"POST {APP_ENDPOINT}/recover": ("endpoint.recovered", SINCE),
+    f"POST {APP_ENDPOINT}/send-example": ("endpoint.tested", {"eventType": "order.paid"}),
+    f"POST {MESSAGE}/endpoint/{{endpoint}}/resend": ("delivery.resent", None),
+    f"DELETE {MESSAGE}/content": ("event.erased", None),
+    f"DELETE {MESSAGE}/attempt/{{attempt}}/content": ("attempt.response_erased", None),
+    "POST /api/v1/event-type": ("event_type.saved", {"name": "new", "description": ""}),
+    f"PUT {SVIX_TYPE}": ("event_type.saved", {"description": "Paid"}),
+    f"PATCH {SVIX_TYPE}": ("event_type.saved", {"description": "Paid"}),
+    f"DELETE {SVIX_TYPE}": ("event_type.saved", None),  # Svix's API archives a type.
+    "POST /api/v1/auth/app-portal-access/{app}": ("portal_link.created", {}),
+    "POST /api/v1/auth/dashboard-access/{app}": ("portal_link.created", {}),
     f"POST {PORTAL}/sign-out": ("session.ended", {}),
     f"POST {PORTAL}/endpoints/new": ("endpoint.created", URL),
     f"POST {PORTAL_ENDPOINT}/edit": ("endpoint.changed", URL | {"confirmed": "1"}),
@@ -80,12 +112,13 @@ NOT_RECORDED = {
     # An event is its own record.
     f"POST {ACCOUNT}/events",
     "POST /v1/events/batch",
+    f"POST {APP}/msg",
     # These record `session.started`, which tests/portal checks, because they need a new link.
     "POST /portal/link/{token}",
     "POST /console/link/{token}",
 }
 
-OPERATIONS = [operation for routes in GROUPS for operation in routes]
+OPERATIONS = [operation for routes in GROUPS for operation in routes] + svix.OPERATIONS
 ROUTES = {f"{each.method} {each.path}" for each in OPERATIONS}
 ROUTES |= {f"{method} {page.path}" for page in PAGES for method in page.methods}
 READS = sorted(route for route in ROUTES - RECORDED.keys() if route.startswith("GET "))
@@ -103,7 +136,7 @@ class Scene:
         self.world = world
         await world.account()
         await world.call("PUT", "/v1/event-types/order.paid", {"example": {}})
-        self.endpoint = await world.endpoint()
+        self.endpoint = await world.endpoint(headers={"X-Token": HEADER_VALUE})
         delivery = await world.deliver()
         key = await world.call("POST", "/v1/keys", {"name": "spare", "scope": "read"})
         async with world.engine.store.write() as tx:
@@ -117,6 +150,10 @@ class Scene:
         self.ids = defaultdict(lambda: "1", accounts="acme", keys=key["id"], policies="simple")
         self.ids |= {"endpoints": self.endpoint["id"], "deliveries": delivery["id"]}
         self.ids |= {"events": delivery["event_id"], "event-types": "order.paid"}
+        attempts = await Svix(world)("GET", f"attempt/msg/{delivery['event_id']}")
+        self.ids |= dict.fromkeys(("app", "app-portal-access", "dashboard-access"), "acme")
+        self.ids |= {"endpoint": self.endpoint["id"], "msg": delivery["event_id"]}
+        self.ids |= {"attempt": attempts["data"][0]["id"], "event-type": "order.paid"}
         self.visitors = {"portal": await customer(world), "console": await operator(world)}
         self.ids["portal"] = self.visitors["portal"].home.split("/")[2]
         return self
@@ -151,6 +188,9 @@ async def test_a_route_records_its_action_and_who_asked(world, route):
     assert [(each["action"], each["via"]) for each in entries[:1]] == [(action, via)], (
         response.status_code
     )
+    assert not any(secret in str(entries) for secret in (scene.endpoint["secret"], HEADER_VALUE))
+    if action.partition(".")[0] in ("endpoint", "secret", "delivery", "event", "attempt"):
+        assert entries[0]["environment"] == "production"  # Or a session kept to it would miss this.
 
 
 @sqlite_only
@@ -159,6 +199,7 @@ async def test_no_other_read_gives_a_secret_or_a_file(world):
     for route in READS:
         response = await scene.request(route)
         assert scene.endpoint["secret"] not in response.text, route
+        assert HEADER_VALUE not in response.text, route
         assert "content-disposition" not in response.headers, route
 
 

@@ -79,7 +79,10 @@ async def erase_response(engine: Engine, account_id: str, message: str, attempt_
     async with engine.locked(account_id) as (tx, locked):
         key = await _key_of(engine, tx, locked.account, message, attempt_id)
         await stored.replace_excerpt(tx, key, ERASED)
-        await audit.record(tx, "attempt.response_erased", locked.account, attempt_id)
+        event = await messages.read_event(engine, tx, locked.account, message)
+        await audit.record(
+            tx, "attempt.response_erased", locked.account, attempt_id, event.environment
+        )
 
 
 async def _key_of(
