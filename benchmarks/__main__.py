@@ -15,6 +15,7 @@ from benchmarks import (  # noqa: F401 (workloads)
     at_scale,
     cold,
     groups,
+    holds,
     interfaces,
     kinds,
     large_accounts,
