@@ -18,6 +18,7 @@ from pombo.models import (
     KeyType,
     Metadata,
     NewEndpoint,
+    OAuth2,
     Page,
     RabbitMq,
     Reason,
@@ -27,6 +28,7 @@ from pombo.models import (
     Scalar,
     Secret,
     StateReason,
+    Tls,
 )
 
 
@@ -45,6 +47,8 @@ class _Fields(TypedDict, total=False):
     sqs: AwsKey
     s3: AwsKey
     rabbitmq: RabbitMq
+    oauth2: OAuth2 | None
+    tls: Tls | None
 
 
 class NewFields(_Fields, total=False):

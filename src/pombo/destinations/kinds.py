@@ -32,7 +32,7 @@ class Kind(NamedTuple):
     sender: Callable[["Sender"], Sends]
     # The blocks that an endpoint may have. One that has the kind's own name is required.
     blocks: tuple[str, ...] = ()
-    # Takes all the settings, when a block or the URL is new, and returns those to save.
+    # Takes all the settings, when any of them is new, and returns those to save.
     # Raises Refusal.
     check_blocks: Callable[[Credentials, Network], Credentials] = lambda given, _: given
     # Whether a new endpoint at this URL is `ordered` without being asked.

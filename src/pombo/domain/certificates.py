@@ -11,12 +11,13 @@ from cryptography.hazmat.primitives.asymmetric import ec, ed25519, rsa
 from cryptography.hazmat.primitives.asymmetric.types import PrivateKeyTypes
 
 from pombo.domain.refusal import invalid
-from pombo.domain.times import from_datetime
+from pombo.domain.times import DAY, from_datetime
 from pombo.models import Tls
 
 # Each handshake signs with the key, and one of 8,192 bits takes some 50 ms to do so.
 _RSA_BITS = range(2048, 4097)
 _MAX_CHAIN_CHARS = 16_000  # It must fit in a pipe, which holds 16 KiB on macOS.
+_NOTICE_DAYS = (30, 7, 1)
 _BLOCK = re.compile(r"-----BEGIN ([A-Z0-9 ]{1,30})-----([^-]*)-----END \1-----")
 _PEM = serialization.Encoding.PEM
 
@@ -43,6 +44,12 @@ def normalize(given: Tls) -> Tls:
         raise invalid("tls.certificate", "give only the certificate and its intermediates.")
     plain = key.private_bytes(_PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
     return Tls(certificate=certificate, key=plain.decode(), ca=ca)
+
+
+def next_notice_at(saved: Tls, now: int) -> int | None:
+    """When the platform should next be told of the coming expiry. None after the last notice."""
+    times = [expiry(saved) - days * DAY for days in _NOTICE_DAYS]
+    return min((at for at in times if at > now), default=None)
 
 
 @lru_cache(maxsize=1024)

@@ -114,6 +114,7 @@ class Lane(Struct, omit_defaults=True):
     # types and filter. Nothing is sent until they have been.
     matched_until: int | None = None
     paced_until: int = 0  # The endpoint's `rate_per_second` allows no attempt before this.
+    tls_notice_at: int | None = None  # When to tell the platform that its certificate will expire.
 
     @property
     def backlog(self) -> int:

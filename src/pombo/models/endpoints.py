@@ -103,6 +103,7 @@ class Endpoint(Blocks):
     rate_per_second: int | None = None
     key_type: KeyType = "hmac"
     kind: EndpointKind = "webhook"
+    tls_expires_at: datetime | None = None
 
 
 class CreatedEndpoint(Endpoint, kw_only=True):

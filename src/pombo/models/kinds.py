@@ -18,7 +18,7 @@ class Block(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True)
 
     # The fields that are read back as `***` and hidden in excerpts.
     SECRETS: ClassVar[tuple[str, ...]] = ()
-    # The fields that say where those secrets go. A customer who changes one must retype them.
+    # The fields that say where secrets go. A customer who changes one must retype all of them.
     RECIPIENT: ClassVar[tuple[str, ...]] = ()
     # The fields that say, with the URL, where events go. To change one is like a new URL.
     DESTINATION: ClassVar[tuple[str, ...]] = ()

@@ -47,7 +47,7 @@ def check_change(
     if stored.kind != "webhook":
         real.challenge = UNSET
     after = editing.edited(before, real)
-    if (after.credentials.url, after.credentials.blocks()) != (stored.url, stored.blocks()):
+    if after.credentials != stored:
         after = replace(after, credentials=_check_blocks(settings, after.credentials))
     if by_customer:
         _require_secrets_again(before, after, change)
@@ -125,9 +125,15 @@ def _require_secrets_again(before: Endpoint, after: Endpoint, change: EndpointCh
         raise invalid("headers", detail, "headers_for_new_host")
     # One host serves many queues or buckets, and the same key may be able to write to several.
     moved |= new.kind != "webhook" and new.destination != old.destination
-    for name, block in new.blocks().items():
-        saved, typed = old.blocks().get(name), change.blocks().get(name)
-        if saved and (moved or saved.values(saved.RECIPIENT) != block.values(block.RECIPIENT)):
+    # One block can redirect another's secret: a client certificate is shown to the token URL too.
+    if moved or not _recipients(new) <= _recipients(old):
+        for name, block in new.blocks().items():
+            typed = change.blocks().get(name)
             for field in _masked_fields(typed) if typed else block.secrets():
                 detail = "give it again for the new destination."
                 raise invalid(f"{name}.{field}", detail, "secret_for_new_destination")
+
+
+def _recipients(credentials: Credentials) -> set[object]:
+    blocks = credentials.blocks().values()
+    return {value for block in blocks for value in block.values(block.RECIPIENT) if value}

@@ -26,6 +26,7 @@ class Activity(Struct):
     starts: list[datetime]
     succeeded: list[int]
     failed: list[int]
+    read_at: datetime
 
 
 async def list_activity(
@@ -48,6 +49,7 @@ async def list_activity(
             list(map(to_datetime, starts)),
             [succeeded.get((each.id, start), 0) for start in starts],
             [failed.get((each.id, start), 0) for start in starts],
+            to_datetime(tx.now),
         )
         for each in shown
     ]

@@ -3,7 +3,7 @@
 from msgspec.structs import asdict, replace
 
 from pombo import models
-from pombo.domain import causes, metadata
+from pombo.domain import causes, certificates, metadata
 from pombo.domain.records import Account, Attempt, Delivery, Endpoint, Event
 from pombo.domain.signatures import key_type_of
 from pombo.domain.times import MILLISECOND, to_datetime
@@ -54,6 +54,8 @@ def endpoint(owner: Account, record: Endpoint, whole_url: bool = True) -> models
         rate_per_second=record.rate_per_second,
         kind=credentials.kind,
     )
+    if credentials.tls:
+        shown.tls_expires_at = to_datetime(certificates.expiry(credentials.tls))
     # A block says as much about the destination as the rest of the URL does.
     blocks = credentials.blocks() if whole_url else {}
     return replace(shown, **{name: block.masked() for name, block in blocks.items()})

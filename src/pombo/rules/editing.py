@@ -14,7 +14,7 @@ from pombo.domain.records import Credentials, Delivery, Endpoint, Lane
 from pombo.domain.refusal import Refusal
 from pombo.domain.urls import origin
 from pombo.models import BLOCK_NAMES, EndpointChange, EndpointState, NewEndpoint
-from pombo.rules import catch_up, routing, states
+from pombo.rules import catch_up, notices, routing, states
 from pombo.rules.locked_account import LockedAccount
 
 _MAX_EARLIER_SECRETS = 5
@@ -55,6 +55,7 @@ def create(locked: LockedAccount, new: NewEndpoint, environment: str, secret: st
         rate_per_second=new.rate_per_second,
     )
     locked.lanes[endpoint.id] = Lane()
+    notices.watch_certificate(locked, endpoint)
     locked.log(endpoint, "created", endpoint.origin)
     return locked.put_endpoint(endpoint)
 
@@ -126,6 +127,8 @@ def change(locked: LockedAccount, before: Endpoint, after: Endpoint) -> Endpoint
     after = replace(after, updated_at=locked.now)
     if after.external_id != before.external_id:
         _require_unused(locked, after.external_id)
+    if after.credentials.tls != before.credentials.tls:
+        notices.watch_certificate(locked, after)
     if after.ordered != before.ordered:
         locked.recheck_queue(lane)
     if after.challenge and not before.challenge:

@@ -2,13 +2,15 @@
 
 from typing import Any, get_args
 
+from pombo.domain import certificates
 from pombo.domain.records import Delivery, Endpoint
-from pombo.domain.times import HOUR, next_midnight
+from pombo.domain.times import HOUR, next_midnight, to_datetime
 from pombo.models import NOTICES_ACCOUNT, EndpointState
 from pombo.rules.locked_account import LockedAccount
 
 TYPES = {
     *(f"endpoint.{state}" for state in get_args(EndpointState)),
+    "endpoint.certificate_expiring",
     "delivery.exhausted",
     "account.backlog_reached",
     "account.quota_reached",
@@ -16,6 +18,7 @@ TYPES = {
 # The account has a limit too. Otherwise it could send a flood by using one endpoint after another.
 _STATE_NOTICES_AN_HOUR = 10
 _ACCOUNT_STATE_NOTICES_AN_HOUR = 60
+_CERTIFICATE_NOTICES_AN_HOUR = 60
 
 
 def state_changed(locked: LockedAccount, endpoint: Endpoint) -> None:
@@ -33,6 +36,25 @@ def state_notice_wait(locked: LockedAccount, endpoint: Endpoint) -> int:
         locked.wait(f"state {endpoint.id}", _STATE_NOTICES_AN_HOUR),
         locked.wait("state", _ACCOUNT_STATE_NOTICES_AN_HOUR),
     )
+
+
+def watch_certificate(locked: LockedAccount, endpoint: Endpoint) -> None:
+    """Schedule the next notice about the expiry of the endpoint's `tls`, if it has one."""
+    tls = endpoint.credentials.tls
+    next_at = certificates.next_notice_at(tls, locked.now) if tls else None
+    locked.lanes[endpoint.id].tls_notice_at = next_at
+
+
+def certificate_expiring(locked: LockedAccount, endpoint: Endpoint) -> None:
+    """Over the account's hourly limit, the notice is put off."""
+    if wait := locked.wait("certificate", _CERTIFICATE_NOTICES_AN_HOUR):
+        locked.lanes[endpoint.id].tls_notice_at = locked.now + wait
+        return
+    if tls := endpoint.credentials.tls:
+        locked.use("certificate", HOUR)
+        expires_at = to_datetime(certificates.expiry(tls))
+        _tell(locked, "endpoint.certificate_expiring", endpoint, expires_at=expires_at)
+    watch_certificate(locked, endpoint)
 
 
 def exhausted(locked: LockedAccount, endpoint: Endpoint, delivery: Delivery) -> None:

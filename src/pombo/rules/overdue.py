@@ -33,6 +33,10 @@ def schedule_next_wake(locked: LockedAccount, leases_hold_until: int = 0) -> Non
             if not (lane.leases or lane.cuts or lane.tests):
                 del locked.lanes[endpoint_id]
             continue
+        if lane.tls_notice_at is not None:
+            if lane.tls_notice_at <= locked.now:
+                notices.certificate_expiring(locked, endpoint)
+            upkeep_at = min(upkeep_at, lane.tls_notice_at or NEVER)
         locked.update_queue_times(endpoint_id, lane)
         if lane.pending:
             upkeep_at = min(upkeep_at, lane.expires_at)

@@ -3,6 +3,7 @@
 from msgspec import Struct
 from msgspec.structs import replace
 
+from pombo.domain import certificates
 from pombo.domain.policy import Policy
 from pombo.domain.records import TEST_GENERATION, Cut, Delivery, Endpoint, Lane, Lease, LogEntry
 from pombo.domain.times import NEVER
@@ -47,6 +48,7 @@ def rebuild_lane(old: Lane, old_clock: int, found: Evidence, policy: Policy, now
     generation = _present_generation(old, old_clock, found, endings)
     queue = found.queues.get(generation, Queue())
     is_edited = found.endpoint and found.endpoint.changed_at > found.endpoint.created_at
+    tls = found.endpoint.credentials.tls if found.endpoint else None
     return replace(
         old,
         generation=generation,
@@ -62,6 +64,7 @@ def rebuild_lane(old: Lane, old_clock: int, found: Evidence, policy: Policy, now
         tests=[each.deadline for each in found.tests],
         # The rows do not show whether they have been matched since the endpoint's last edit.
         matched_until=0 if is_edited and policy.on_edit == "keep" else None,
+        tls_notice_at=old.tls_notice_at or (certificates.next_notice_at(tls, now) if tls else None),
     )
 
 

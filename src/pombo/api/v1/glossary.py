@@ -136,6 +136,7 @@ FIELDS = {
     "target": "The id or name of the endpoint, event, key, event type or outbox row.",
     "timeout": "How long an attempt may take.",
     "tls": "A client certificate to present, and the authorities to trust.",
+    "tls_expires_at": "When `tls` stops working, because a certificate in it expires.",
     "traceparent": "The W3C trace context, used if tracing is on. An invalid one is ignored.",
     "trigger": "What made this delivery.",
     "type": "The event's type, such as `order.paid`. Endpoints subscribe by it.",

@@ -38,6 +38,7 @@ class Contexts:
     def _make_own(self, own: OwnTls) -> ssl.SSLContext:
         context = context_with(own.settings)
         if own.usual_authorities or not own.settings.ca:
+            context.verify_flags |= self.shared.verify_flags
             directory, others = self._usual_authorities
             if directory or others:
                 context.load_verify_locations(capath=directory, cadata=others or None)
