@@ -21,6 +21,7 @@ class SvixEndpoint(Input):
     disabled: bool = False
     event_types: list[str] | None = None
     channels: list[str] | None = None
+    channels_query: str | None = None
     rate_per_second: int | None = None
     metadata: Metadata = {}
     headers: dict[str, str] = {}
@@ -44,6 +45,7 @@ class SvixEventType(Input):
     deprecated: bool = False
     group_name: str | None = None
     feature_flags: list[str] | None = None
+    feature_flags_query: str | None = None
     schemas: dict[str, Raw] | None = None
 
 

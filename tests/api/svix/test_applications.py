@@ -132,6 +132,8 @@ async def test_a_route_of_hosted_svix_says_so(world, svix):
         ("GET", "integration"),
         ("GET", "endpoint/main/transformation"),
         ("POST", "msg/expunge-all-contents"),
+        ("POST", "msg/batch"),
+        ("GET", "destination"),
         ("POST", "/event-type/import/openapi"),
         ("POST", "/auth/app/acme/expire-all"),
         ("GET", "/stream"),

@@ -136,12 +136,14 @@ async def test_an_example_goes_to_one_endpoint(world, svix):
         {"eventType": "a"},
         {"eventType": "a", "exampleIndex": 1},
         {"eventType": "svix.ping"},
+        {"eventType": "b", "payload": {"own": 1}},
     ):
         assert (await svix("POST", path, body))["id"] == world.sender.event_ids[-1]
     assert [sent.request.body for sent in world.sender.sent] == [
         b'{"n":1}',
         b'{"n":2}',
         b'{"success":true}',
+        b'{"own":1}',
     ]
     assert await svix.refused("POST", path, {"eventType": "a", "exampleIndex": 2}) == (
         400,

@@ -29,6 +29,9 @@ async def test_deleting_archives_and_creating_brings_back(world, svix):
     await svix("DELETE", "/event-type/a")
     assert await svix.all("/event-type", "name") == await world.pages("/v1/event-types") == []
     assert await svix.all("/event-type", "archived", include_archived=True) == [True]
+    await svix("PUT", "/event-type/b", body)
+    for status, names in (("active", "b"), ("archived", "a"), ("all", "ab")):
+        assert await svix.all("/event-type", "name", archive_status=status) == [*names]
     assert (await svix("POST", "/event-type", body))["archived"] is False
     await svix("DELETE", "/event-type/a", expunge=True)
     for method in ("GET", "PATCH", "DELETE"):

@@ -5,7 +5,7 @@ import pytest
 from pombo.domain.times import DAY, HOUR, SECOND
 from pombo.operations.svix import messages
 from pombo.store.svix import scanning
-from tests.support.world import sqlite_only
+from tests.support.world import URL, sqlite_only
 
 MESSAGE = {"eventType": "a", "payload": {}}
 
@@ -78,7 +78,13 @@ async def test_what_pombo_lacks_is_refused_and_not_dropped(world, svix):
     ):
         status, place = await svix.refused("POST", "msg", MESSAGE | {field: value})
         assert (status, place.split(".")[1]) == (422, field)
-    assert await world.count("events") == 0
+    for path, body, field, value in (
+        ("endpoint", {"url": URL}, "channelsQuery", "a"),
+        ("/event-type", {"name": "a", "description": ""}, "featureFlagsQuery", "a"),
+        ("/event-type", {"name": "a", "description": ""}, "descriptionTranslations", {"pt": "a"}),
+    ):
+        assert await svix.refused("POST", path, body | {field: value}) == (422, f"body.{field}")
+    assert [await world.count(table) for table in ("events", "endpoints", "event_types")] == [0] * 3
 
 
 async def test_content_can_be_left_out_and_expunged(svix):

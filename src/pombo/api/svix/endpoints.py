@@ -9,6 +9,7 @@ from msgspec import UNSET, Meta, UnsetType
 from pombo import models
 from pombo.api.operation import Call, Reply, Routes
 from pombo.api.svix import views
+from pombo.api.svix.errors import unsupported
 from pombo.api.svix.lists import Listing, Page
 from pombo.api.svix.reading import (
     APP,
@@ -42,9 +43,12 @@ class _Patch(Rated, kw_only=True):
     channels: models.Channels | UnsetType | None = UNSET
     metadata: models.Metadata | UnsetType | None = UNSET
     headers: dict[str, str] | None = None
+    channels_query: str | None = None
 
     def given(self) -> dict[str, Any]:
         """The fields that the request has, under Pombo's names."""
+        if self.channels_query:
+            raise unsupported("channelsQuery", "queries over channels")
         types = self.event_types if self.filter_types is UNSET else self.filter_types
         fields = {
             "url": self.url,

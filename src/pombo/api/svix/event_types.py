@@ -1,13 +1,13 @@
 """Routes for event types."""
 
-from typing import Any
+from typing import Any, Literal
 
 from msgspec import UNSET, Raw, UnsetType
 
 from pombo import models
 from pombo.api.operation import Call, Reply, Routes
 from pombo.api.svix import views
-from pombo.api.svix.errors import SvixRefusal
+from pombo.api.svix.errors import SvixRefusal, unsupported
 from pombo.api.svix.lists import Listing, Page
 from pombo.api.svix.reading import Body, Names, Query, query_of
 from pombo.api.svix.views import Json
@@ -29,9 +29,15 @@ class _Patch(Body, kw_only=True):
     group_name: models.Label | UnsetType | None = UNSET
     feature_flags: Names | UnsetType | None = UNSET
     feature_flag: models.TypeName | UnsetType | None = UNSET  # Older SDKs have only one.
+    feature_flags_query: str | None = None
+    description_translations: dict[str, str] | None = None
 
     def fields(self, whole: bool) -> dict[str, Any]:
         """What to store. With `whole`, the fields that were left out are cleared."""
+        if self.feature_flags_query:
+            raise unsupported("featureFlagsQuery", "queries over feature flags")
+        if self.description_translations:
+            raise unsupported("descriptionTranslations", "translated descriptions")
         fields: dict[str, Any] = {}
         if self.description is not UNSET:
             fields["description"] = self.description
@@ -58,7 +64,14 @@ class _New(_Whole, kw_only=True):
 
 class _Listing(Listing):
     include_archived: bool = False
+    archive_status: Literal["active", "archived", "all"] | None = None  # In newer SDKs.
     with_content: bool = False
+
+    @property
+    def archived(self) -> bool | None:
+        """None if both kinds are wanted."""
+        status = self.archive_status or ("all" if self.include_archived else "active")
+        return None if status == "all" else status == "archived"
 
 
 class _Deletion(Query):
@@ -90,7 +103,7 @@ async def list_event_types(call: Call[None]) -> Page:
         query.beyond,
         query.reads_upwards("ascending"),
         query.limit + 1,
-        query.include_archived,
+        query.archived,
     )
     shown = [views.event_type(each, query.with_content) for each in found[: query.limit]]
     return query.page_of(shown, [each["name"] for each in shown], len(found) <= query.limit)

@@ -24,6 +24,7 @@ from pombo.api.svix.reading import (
 )
 from pombo.api.svix.views import Json
 from pombo.config import Settings
+from pombo.domain import envelopes
 from pombo.domain.records import Delivery
 from pombo.domain.refusal import Refusal, invalid
 from pombo.domain.times import DAY, HOUR
@@ -53,6 +54,7 @@ class _NewMessage(Body):
 class _Example(Body):
     event_type: models.TypeName
     example_index: Annotated[int, Meta(ge=0)] | None = None
+    payload: dict[str, Raw] | None = None
 
 
 class _Destinations(Listing):
@@ -237,6 +239,9 @@ async def send_example(call: Call[_Example]) -> views.Message:
 
 
 async def _example_data(call: Call[_Example]) -> bytes:
+    if call.input.payload is not None:
+        envelopes.check_data(data := msgspec.json.encode(call.input.payload))
+        return data
     if call.input.event_type == _PING:
         return b'{"success":true}'
     entry = await event_types.get(call.engine, call.input.event_type)

@@ -35,10 +35,11 @@ _HOSTED_ONLY = re.compile(
         | background-task | connector | environment | management | operational-webhook
         | stats | stream | transformation-template | event-type/(import|export)
         | app/[^/]+/(
-            events | integration | poller | polling-endpoint | stats
-            | msg/(bulk-expunge|expunge-all-contents|precheck)
+            autoconfig | destination | events | integration | mcp-events | poller
+            | polling-endpoint | stats | msg/(batch|bulk-expunge|expunge-all-contents|precheck)
             | endpoint/[^/]+/(
-                auto-config | bulk-replay | mtls | oauth | replay-missing | transformation
+                attempt-stats | auto-config | bulk-replay | mtls | oauth | replay-missing
+                | transformation
             )
         )
     ))(/.*)?""",

@@ -68,14 +68,8 @@ def import_svix(
             for item, done in by_account(items, _name, take):
                 if isinstance(done, models.ImportResults):
                     results = done.results
-                elif isinstance(item, Application):
-                    results = [
-                        models.Imported("application", item.id, "failed", detail=done.detail)
-                    ]
                 else:
-                    results = [
-                        models.Imported("event type", item.name, "failed", detail=done.detail)
-                    ]
+                    results = [_failed(item, done.detail)]
                 for result in results:
                     report.add(result, _name(item))
                 advance(1)
@@ -101,6 +95,12 @@ def _name(item: Application | models.SvixEventType) -> str:
     return (item.uid or item.id) if isinstance(item, Application) else item.name
 
 
+def _failed(item: Application | models.SvixEventType, why: str) -> models.Imported:
+    if isinstance(item, Application):
+        return models.Imported("application", item.id, "failed", detail=why)
+    return models.Imported("event type", item.name, "failed", detail=why)
+
+
 class _Report:
     """Names each item that needs a look as it comes, and counts them all."""
 
@@ -122,7 +122,7 @@ class _Report:
         elif result.kept:
             warn(f"{what}: changed on both sides; kept Pombo's {', '.join(result.kept)}.")
         if result.lacking:
-            warn(f"{what}: not active, because Svix does not give its {', '.join(result.lacking)}.")
+            warn(f"{what}: not active, because it came without its {', '.join(result.lacking)}.")
 
     def finish(self, dry_run: bool) -> None:
         if not self._out.as_json:

@@ -61,6 +61,7 @@ class _Endpoint(_Resource, kw_only=True):
     event_types: list[str] | None = None
     filter_types: list[str] | None = None  # Its name in older servers.
     channels: list[str] | None = None
+    channels_query: str | None = None
 
 
 class _EventType(_Answer):
@@ -71,6 +72,7 @@ class _EventType(_Answer):
     group_name: str | None = None
     feature_flag: str | None = None
     feature_flags: list[str] | None = None
+    feature_flags_query: str | None = None
     schemas: dict[str, Raw] | None = None
 
 
@@ -106,6 +108,7 @@ class Reader:
                 bool(each.deprecated),
                 each.group_name,
                 each.feature_flags or ([each.feature_flag] if each.feature_flag else None),
+                each.feature_flags_query,
                 each.schemas,
             )
             for each in self._all(
@@ -133,6 +136,7 @@ class Reader:
             disabled=bool(listed.disabled),
             event_types=listed.event_types or listed.filter_types or None,
             channels=listed.channels or None,
+            channels_query=listed.channels_query,
             headers=headers.headers,
             withheld_headers=headers.sensitive,
             transformed=transformed,

@@ -54,10 +54,10 @@ async def get(engine: Engine, name: str) -> EventType:
 
 
 async def list_event_types(
-    engine: Engine, beyond: str | None, ascending: bool, limit: int, with_archived: bool
+    engine: Engine, beyond: str | None, ascending: bool, limit: int, archived: bool | None
 ) -> list[EventType]:
     async with engine.store.read() as tx:
-        return await event_types.page(tx, beyond, ascending, limit, with_archived)
+        return await event_types.page(tx, beyond, ascending, limit, archived)
 
 
 async def write(

@@ -126,6 +126,8 @@ async def _import_event_type(
     engine: Engine, given: models.SvixImport, theirs: models.SvixEventType, result: models.Imported
 ) -> None:
     checked({name: getattr(theirs, name) for name in _TypeLimits.__struct_fields__}, _TypeLimits)
+    if theirs.feature_flags_query:
+        raise invalid("featureFlagsQuery", "Pombo takes only a list of feature flags.")
     schema_fields = event_types.schema_fields(theirs.schemas or None)
     flags = ",".join(sorted(theirs.feature_flags or ()))
     fields = _type_fields(theirs, flags, schema_fields["versions"] or "null")

@@ -1,8 +1,8 @@
 """Bringing in one application's endpoints from Svix.
 
-Svix does not give all that it sends with: the values of some headers, a private signing key, or the
-effect of a transformation. An endpoint that lacks any of these is paused, since its receiver would
-refuse or misread what it got.
+Some things cannot be brought over: the values of some headers and a private signing key, which Svix
+does not give, and a transformation or a query over channels, which Pombo does not have. An endpoint
+that lacks any of these is paused, since its receiver would refuse or misread what it got.
 """
 
 from pombo import models
@@ -38,6 +38,7 @@ def _our_fields(endpoint: Endpoint) -> Fields:
 def _withheld(theirs: models.SvixEndpoint) -> list[str]:
     withheld = sorted(_HEADER + name.lower() for name in theirs.withheld_headers)
     withheld += ["signing key"] if theirs.secret.startswith(ed25519.PUBLIC_PREFIX) else []
+    withheld += ["query over channels"] if theirs.channels_query else []
     return withheld + (["transformation"] if theirs.transformed else [])
 
 

@@ -39,14 +39,14 @@ async def save(tx: Transaction, entry: EventType) -> None:
 
 
 async def page(
-    tx: Transaction, beyond: str | None, ascending: bool, limit: int, with_archived: bool
+    tx: Transaction, beyond: str | None, ascending: bool, limit: int, archived: bool | None
 ) -> list[EventType]:
     """By name, from just beyond the one given."""
     compare = ">" if ascending or not beyond else "<"
-    sql = f"""SELECT {columns(EventType)} FROM event_types
-        WHERE name {compare} $1 AND ($3 OR NOT archived)
+    wanted = {None: "", True: "AND archived", False: "AND NOT archived"}[archived]
+    sql = f"""SELECT {columns(EventType)} FROM event_types WHERE name {compare} $1 {wanted}
         ORDER BY name {"ASC" if ascending else "DESC"} LIMIT $2"""
-    rows = await tx.fetch(sql, beyond or "", limit, with_archived)
+    rows = await tx.fetch(sql, beyond or "", limit)
     return [_event_type(EventType(*row)) for row in rows]
 
 
