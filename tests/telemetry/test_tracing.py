@@ -111,6 +111,15 @@ async def test_an_attempt_lost_in_a_crash_is_reported_by_the_next_node(world, en
 
 
 @sqlite_only
+async def test_a_message_from_svixs_api_is_in_the_publishers_trace(world, endpoint, collector):
+    message, headers = {"eventType": "a", "payload": {}}, {"traceparent": TRACEPARENT}
+    async with traced(world):
+        await world.api.post("/api/v1/app/acme/msg", json=message, headers=headers)
+    [publish], [attempt] = collector.spans("publish"), collector.spans("attempt")
+    assert (publish.trace_id, publish.parent_id, attempt.parent_id) == (TRACE, CALLER, publish.id)
+
+
+@sqlite_only
 async def test_a_batchs_events_take_its_header_unless_they_have_their_own(world, collector):
     await world.account()
     contexts = [None, f"00-{'1' * 32}-{CALLER}-01", "not one"]
