@@ -19,6 +19,7 @@ from benchmarks import (  # noqa: F401 (workloads)
     interfaces,
     kinds,
     large_accounts,
+    svix_api,
     systems,
     tracing,
 )

@@ -75,8 +75,9 @@ class Database:
                 CASE WHEN lost THEN 'failed' ELSE '{state}' END, CASE WHEN lost THEN 'rejected' END,
                 {due_at}, {due_at} + {HOUR}, at, 1, 0, 0 FROM made""")
         await self.run(f"""INSERT INTO attempts (event_id, ordinal, number, account, recorded_at,
-            started_at, duration_us, status_code) SELECT event, 0, 1, owner, at, at, 90000,
-                CASE WHEN lost THEN 404 ELSE {status} END FROM made""")
+            started_at, duration_us, status_code, endpoint_id)
+            SELECT event, 0, 1, owner, at, at, 90000, CASE WHEN lost THEN 404 ELSE {status} END,
+                CASE WHEN lost OR {status} <> 200 THEN endpoint END FROM made""")
         if events.due_at:
             await self._count_pending(events.due_at)
         await self.run("DROP TABLE made")
