@@ -51,7 +51,7 @@ async def test_csv_has_a_row_for_each_delivery_and_for_an_event_with_none(world)
     for path in ("/a", "/b"):
         await world.endpoint(URL + path, event_types=["order.*"])
     world.sender.script(404, url=URL + "/b")
-    await world.publish(data={"é": 'a,"b"'}, tags=["order:1", "eu"])
+    await world.publish(data={"é": 'a,"b"'}, tags=["order:1", "eu"], channels=["shop"])
     await world.publish("unwanted")
     nobody, first, second = await rows(world, bodies=True)
     assert (nobody["type"], nobody["delivery_id"], nobody["state"]) == ("unwanted", "", "")
@@ -60,6 +60,7 @@ async def test_csv_has_a_row_for_each_delivery_and_for_an_event_with_none(world)
     assert [second[name] for name in names] == [
         "order:1\neu", URL + "/b", "failed", "rejected", "404"
     ]  # fmt: skip
+    assert (first["channels"], nobody["channels"]) == ("shop", "")
     assert "body" not in (await rows(world))[0]
     assert len(await rows(world, tag="eu")) == len(await rows(world, type="order.*")) == 2
 

@@ -5,6 +5,7 @@ import re
 
 import pytest
 
+from pombo.domain.outcome import Outcome
 from pombo.domain.times import HOUR
 from pombo.operations.search import finding
 from pombo.server.front import create_front
@@ -103,6 +104,19 @@ async def test_the_story_says_why_an_endpoint_got_nothing_and_what_a_delivery_wa
         assert re.search(r"The quota resets at [^:]*8[^:]*00:00", text)
         assert "Next attempt" not in text
     assert "A cota é renovada" in await visitor.text(f"deliveries/{waiting['id']}", lang="pt-BR")
+
+
+async def test_the_story_tells_apart_endpoints_that_share_a_broker(world):
+    await world.account()
+    for name, answer in (("Billing", Outcome()), ("Stock", Outcome(error="credentials_wrong"))):
+        login = {"username": "u", "password": "hidden-word", "exchange": name}
+        await world.endpoint("amqps://h.test/", kind="rabbitmq", rabbitmq=login, description=name)
+        world.sender.script(answer)
+    event = await world.publish()
+    for visitor in (await customer(world), await operator(world)):
+        story = prose(await visitor.get("events", q=event["id"]))
+        assert re.search("RabbitMQ Billing Delivered .* RabbitMQ Stock .* Access denied", story)
+        assert not re.search("HTTP|None|hidden-word", story)
 
 
 async def test_a_failed_delivery_shows_that_its_event_has_since_arrived(world):

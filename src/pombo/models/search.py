@@ -8,6 +8,7 @@ from msgspec import Struct
 from pombo.models.deliveries import AttemptError, DeliveryDetail, Reason, WaitReason
 from pombo.models.endpoints import EndpointState
 from pombo.models.events import Event
+from pombo.models.kinds import EndpointKind
 
 Matched = Literal["id", "tag", "idempotency_key", "text"]
 SkipReason = Literal[
@@ -32,10 +33,12 @@ class FoundEvent(Event, kw_only=True):
 
 
 class EndpointStory(Struct):
-    """What became of an event at one endpoint."""
+    """What became of an event at one endpoint. A removed one has no kind or description."""
 
     endpoint_id: str
     url: str
+    kind: EndpointKind | None
+    description: str | None
     removed: bool
     changed_since: bool
     arrived: bool

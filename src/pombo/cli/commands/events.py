@@ -112,7 +112,9 @@ def _heading(endpoint: EndpointStory) -> str:
         outcome = f"not sent, because {_SKIPPED[endpoint.skipped]}"
     if endpoint.removed or endpoint.changed_since:
         outcome += f". The endpoint has been {'removed' if endpoint.removed else 'changed'} since"
-    return f"{endpoint.url} ({endpoint.endpoint_id}): {outcome}."
+    kind = None if endpoint.kind == "webhook" else endpoint.kind
+    about = ", ".join(filter(None, [kind, endpoint.description, endpoint.endpoint_id]))
+    return f"{endpoint.url} ({about}): {outcome}."
 
 
 def _progress(delivery: DeliveryDetail) -> str:

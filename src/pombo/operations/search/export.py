@@ -25,9 +25,17 @@ from pombo.store import Transaction, accounts, deliveries
 MEDIA_TYPES = {"jsonl": "application/x-ndjson", "csv": "text/csv; charset=utf-8"}
 
 _STEP_DELIVERIES = 100
-_EVENT_COLUMNS = ["created_at", "occurred_at", "type", "environment", "tags", "idempotency_key"]
+_EVENT_COLUMNS = [
+    "created_at",
+    "occurred_at",
+    "type",
+    "environment",
+    "channels",
+    "tags",
+    "idempotency_key",
+]
 _DELIVERY_COLUMNS = ["endpoint_id", "url", "trigger", "state", "reason", "attempt_count"]
-_ATTEMPT_COLUMNS = ["started_at", "status_code", "error"]
+_ATTEMPT_COLUMNS = ["started_at", "status_code", "error", "cause"]
 _HEADER = [
     "event_id",
     *_EVENT_COLUMNS,

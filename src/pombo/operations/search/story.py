@@ -51,6 +51,8 @@ async def get_story(
             models.EndpointStory(
                 endpoint_id,
                 url,
+                kind=endpoint.credentials.kind if endpoint else None,
+                description=endpoint.description if endpoint else None,
                 removed=endpoint is None,
                 changed_since=endpoint is not None and _changed_since(event, endpoint),
                 arrived=any(each.state == "delivered" for each in own),
