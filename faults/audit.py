@@ -8,7 +8,7 @@ from faults.workload import CAPPED, account_of
 _SECOND = 1_000_000
 _DAY = 86_400 * _SECOND
 _DELIVERIES = "SELECT event_id, endpoint_id, state, reason FROM deliveries"
-_ATTEMPTS = """SELECT event_id, endpoint_id, started_at, duration_us, error
+_ATTEMPTS = """SELECT event_id, deliveries.endpoint_id, started_at, duration_us, error
     FROM attempts JOIN deliveries USING (event_id, ordinal)"""
 
 

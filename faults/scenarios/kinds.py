@@ -10,7 +10,7 @@ from faults import workload
 from tests.support.destinations import SERVERS
 
 _TIMED_OUT = """SELECT event_id FROM attempts JOIN deliveries USING (event_id, ordinal)
-    WHERE error = 'timeout' AND endpoint_id = '{}'"""
+    WHERE error = 'timeout' AND deliveries.endpoint_id = '{}'"""
 
 
 @asynccontextmanager
