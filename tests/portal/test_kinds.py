@@ -6,7 +6,8 @@ import pytest
 
 from pombo.server.front import create_front
 from tests.portal.visitor import customer, hidden_fields, operator, prose
-from tests.support.destinations.examples import EXAMPLES
+from tests.support.destinations.examples import EXAMPLES, LOGIN
+from tests.support.receiver import authority
 from tests.support.world import path_of, sqlite_only
 
 pytestmark = sqlite_only
@@ -81,6 +82,15 @@ async def test_a_new_destination_needs_the_secret_again(world, visitor, kind, ch
     assert (await edit(visitor, made, change)).status_code == 422
     assert await world.get(path_of(made)) == before
     assert "Changes saved" in (await edit(visitor, made, typed(kind) | change)).text
+
+
+async def test_an_edit_of_something_else_keeps_the_login_and_the_authority(world, visitor):
+    tls = {"ca": authority().cert_pem.bytes().decode()}
+    made = await world.endpoint(**EXAMPLES["rabbitmq"], tls=tls)
+    assert "Changes saved" in (await edit(visitor, made, {"description": "Shop"})).text
+    await world.deliver()
+    blocks = world.sender.sent[0].request.blocks
+    assert (blocks.rabbitmq.password, blocks.tls.ca) == (LOGIN["password"], made["tls"]["ca"])
 
 
 @every_kind
