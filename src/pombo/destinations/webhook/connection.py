@@ -66,7 +66,7 @@ class Connection(asyncio.Protocol):
     async def start_tls(
         self, context: ssl.SSLContext, host: str, session: ssl.SSLSession | None, threads: Executor
     ) -> None:
-        """OpenSSL releases the GIL, so the handshake's arithmetic is left to `threads`."""
+        """OpenSSL releases the GIL, so `threads` check the server's keys and certificates."""
         loop = asyncio.get_running_loop()
         self._incoming, self._outgoing = ssl.MemoryBIO(), ssl.MemoryBIO()
         tls = context.wrap_bio(self._incoming, self._outgoing, False, host, session)
@@ -76,7 +76,8 @@ class Connection(asyncio.Protocol):
         unread = self._unread = bytearray()
         greeted = False
         try:
-            while not await loop.run_in_executor(threads, _advance_handshake, tls):
+            complete = _advance_handshake(tls)  # The hello is not worth a trip to a thread.
+            while not complete:
                 self._flush_tls()
                 while not (unread or self.closed):
                     await self._change()
@@ -87,6 +88,7 @@ class Connection(asyncio.Protocol):
                 greeted = True
                 self._incoming.write(unread[:_PIECE_BYTES])
                 del unread[:_PIECE_BYTES]
+                complete = await loop.run_in_executor(threads, _advance_handshake, tls)
         except ssl.SSLError as error:
             self._flush_tls()  # The alert that tells the server why.
             raise Failure("tls_error", tls_cause(error)) from None

@@ -42,7 +42,9 @@ class Dialler:
         self._contexts = Contexts(network.ca_file)
         self._sessions = Sessions(max_sessions)
         # These threads only compute, and never wait for a server, so none can hold one.
-        self._threads = ThreadPoolExecutor(min(_MAX_THREADS, os.cpu_count() or 1), "tls")
+        # One core is left for the event loop.
+        spare_cores = max(1, (os.cpu_count() or 1) - 1)
+        self._threads = ThreadPoolExecutor(min(_MAX_THREADS, spare_cores), "tls")
 
     async def dial(
         self, target: Target, progress: Progress, own: OwnTls | None = None
@@ -138,6 +140,10 @@ class Dialler:
 
 
 async def _connect(addresses: list[Address], port: int) -> Connection:
+    loop = asyncio.get_running_loop()
+    if len(addresses) == 1:  # There is no race to run, and this takes half the CPU.
+        _, connection = await loop.create_connection(Connection, str(addresses[0]), port)
+        return connection
     candidates: list[aiohappyeyeballs.AddrInfoType] = [
         (
             _FAMILIES[address.version],
@@ -149,7 +155,7 @@ async def _connect(addresses: list[Address], port: int) -> Connection:
         for address in _shortlist(addresses)
     ]
     sock = await aiohappyeyeballs.start_connection(candidates, happy_eyeballs_delay=_STAGGER_S)
-    _, connection = await asyncio.get_running_loop().create_connection(Connection, sock=sock)
+    _, connection = await loop.create_connection(Connection, sock=sock)
     return connection
 
 

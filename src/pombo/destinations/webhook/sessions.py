@@ -48,12 +48,15 @@ class Sessions:
 
     def keep(self, key: Hashable, tls: ssl.SSLObject) -> None:
         """Call it after the first answer, since TLS 1.3 sends its tickets after the handshake."""
-        if tls.session_reused or self._current(key) or not (session := tls.session):
+        if tls.session_reused or self._current(key):
             return
-        if not (session.has_ticket or session.id):
-            return
-        not_after = ssl.cert_time_to_seconds(str((tls.getpeercert() or {})["notAfter"]))
-        life_s = min(MAX_AGE_S, session.ticket_lifetime_hint or MAX_AGE_S, not_after - time.time())
+        session = tls.session
+        if session and (session.has_ticket or session.id):
+            not_after = ssl.cert_time_to_seconds(str((tls.getpeercert() or {})["notAfter"]))
+            offered_s = session.ticket_lifetime_hint or MAX_AGE_S
+            life_s = min(MAX_AGE_S, offered_s, not_after - time.time())
+        else:
+            session, life_s = None, _PAUSE_S
         self._kept[key] = _Kept(session, time.monotonic() + life_s)
         if len(self._kept) > self._max_sessions:
             self._kept.popitem(last=False)
