@@ -8,7 +8,7 @@ from pombo.client.wire.base import Access, Answer
 from pombo.client.wire.messages import AnswerReader, Server, unanswered
 from pombo.client.wire.pool import Pool
 
-_READ_BYTES = 64 * 1024
+_PIECE_BYTES = 64 * 1024
 
 
 class Sockets:
@@ -23,7 +23,7 @@ class Sockets:
             connection = self._pool.take() or self._connect()
             _write(connection, message)
             while answer is None:
-                answer = reader.feed(connection.recv(_READ_BYTES))
+                answer = reader.feed(connection.recv(_PIECE_BYTES))
             return answer
         except OSError as error:
             raise unanswered(error, maybe_sent=connection is not None) from error
@@ -43,7 +43,9 @@ class Sockets:
 
 def _write(connection: socket.socket, message: bytes) -> None:
     try:
-        connection.sendall(message)
+        # The timeout covers a whole `sendall`, so a large request on a slow link goes in pieces.
+        for start in range(0, len(message), _PIECE_BYTES):
+            connection.sendall(message[start : start + _PIECE_BYTES])
     except TimeoutError:
         raise
     except OSError:
