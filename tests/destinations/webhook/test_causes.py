@@ -84,6 +84,7 @@ OLD_HELLO = b"\x16\x03\x01\x00\x2a\x02\x00\x00\x26\x03\x01" + bytes(33) + b"\x00
         (OLD_HELLO, "tls_version"),
         (alert(70), "tls_version"),
         (alert(40), "tls_refused"),
+        (alert(48), "tls_client_refused"),
         (alert(112), "tls_unknown_name"),
         (alert(80), "tls_failed tlsv1 alert internal error"),
     ],

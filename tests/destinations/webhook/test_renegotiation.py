@@ -10,6 +10,8 @@ from contextlib import suppress
 import pytest
 from OpenSSL import SSL
 
+from pombo.models import Blocks
+from tests.support.certificates import client_tls, private_authority
 from tests.support.receiver import WAIT_S, authority, certificate, reply
 from tests.support.sending import request_to, result
 
@@ -23,6 +25,7 @@ class Server:
         self._context.set_session_cache_mode(SSL.SESS_CACHE_OFF)
         self._context.set_options(SSL.OP_NO_TICKET)
         authority().issue_cert("127.0.0.1").configure_cert(self._context)
+        private_authority().configure_trust(self._context)
         self._listener = socket.create_server(("127.0.0.1", 0))
         self._listener.settimeout(WAIT_S)
         self.url = f"https://127.0.0.1:{self._listener.getsockname()[1]}/"
@@ -73,6 +76,15 @@ async def test_each_attempt_on_a_connection_may_renegotiate_once(sender):
         assert result(await sender.send(request_to(server.url))) == (200, None)
     await server.finished()
     assert server.renegotiations == 3
+
+
+async def test_a_renegotiation_gets_the_endpoints_own_certificate(sender):
+    server = Server([READ, RENEGOTIATE, ANSWER])
+    request = request_to(server.url, blocks=Blocks(tls=client_tls("ana")))
+    assert result(await sender.send(request)) == (200, None)
+    await server.finished()
+    presented = server.tls.get_peer_certificate(as_cryptography=True)
+    assert "CN=ana" in presented.subject.rfc4514_string()
 
 
 @pytest.mark.parametrize("earlier", [0, 1])
