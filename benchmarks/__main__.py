@@ -13,6 +13,7 @@ import uvloop
 
 from benchmarks import (  # noqa: F401 (workloads)
     at_scale,
+    authentication,
     cold,
     groups,
     holds,

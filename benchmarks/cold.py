@@ -6,7 +6,7 @@ from random import Random
 
 from benchmarks import names
 from benchmarks.load import drive
-from benchmarks.measure import flood, latency, throughput
+from benchmarks.measure import flood, latency, send_each_once, throughput
 from benchmarks.receiver import IDLE_S
 from benchmarks.workloads import ACCOUNTS, events, rate_workload, workload
 
@@ -36,7 +36,10 @@ async def _with_handshakes(receiver, measurement):
 @workload("many-hosts", peers=True, dns=True)
 async def many_hosts(system, receiver, seconds):
     """5,000 host names with skewed traffic, which close connections that are idle for 5 s"""
-    requests = _skewed(await _one_host_each(system, receiver, HOSTS, "host"))
+    each_host = await _one_host_each(system, receiver, HOSTS, "host")
+    # At these rates, a service that has run for a few minutes has met every host before.
+    await send_each_once(system, receiver, each_host)
+    requests = _skewed(each_host)
     yield
     while True:
         # After this long, as many connections are open as steady traffic keeps open.
@@ -50,7 +53,9 @@ async def many_hosts(system, receiver, seconds):
 @rate_workload("full-handshakes", peers=True, dns=True)
 async def full_handshakes(system, receiver):
     """A new connection for each attempt, to 1,000 host names that resume no TLS session"""
-    return await _one_host_each(system, receiver, ACCOUNTS, "unresumed"), {"connections": 8}
+    requests = await _one_host_each(system, receiver, ACCOUNTS, "unresumed")
+    await send_each_once(system, receiver, requests)
+    return requests, {"connections": 8}
 
 
 @workload("isolation-handshakes", peers=True, dns=True)

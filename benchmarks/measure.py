@@ -23,6 +23,11 @@ async def flood(system, receiver, requests, seconds, copies=1, **options):
     return answers, published, await receiver.collect(published, copies)
 
 
+async def send_each_once(system, receiver, requests):
+    """A warm-up that reaches every endpoint."""
+    await receiver.collect(_published(system, await drive(system.url, requests)))
+
+
 async def throughput(system, receiver, requests, seconds, copies=1, **options):
     """A flood's deliveries a second, from the first publish to the last arrival."""
     receiver.new_lines()

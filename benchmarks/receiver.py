@@ -2,6 +2,7 @@
 
 import asyncio
 import re
+import secrets
 import subprocess
 import time
 from contextlib import contextmanager
@@ -9,6 +10,7 @@ from pathlib import Path
 
 import trustme
 
+from tests.support.certificates import client_tls, private_authority
 from tests.support.postgres import free_port
 
 IDLE_S = 5  # As in Apache and Node.js.
@@ -44,10 +46,25 @@ http {
         ssl_session_cache off;
     }
     server {
+        listen 127.0.0.1:MUTUAL ssl backlog=8192;
+        ssl_certificate CERTIFICATES/server.pem;
+        ssl_certificate_key CERTIFICATES/server.pem;
+        ssl_client_certificate SCRATCH/clients.pem;
+        ssl_verify_client on;
+        error_page 495 496 = /refused;
+        location /mutual/ { return 200 ok; }
+        location /refused { access_log off; return 403; }
+    }
+    server {
         listen 127.0.0.1:PORT ssl backlog=8192;
         ssl_certificate CERTIFICATES/server.pem;
         ssl_certificate_key CERTIFICATES/server.pem;
         location /ok/ { return 200 ok; }
+        location /token/ { access_log off; return 200 '{"access_token": "TOKEN"}'; }
+        location /bearer/ {
+            if ($http_authorization != "Bearer TOKEN") { access_log off; return 401; }
+            return 200 ok;
+        }
         location /read/ { echo_read_request_body; echo ok; }
         location /close/ { keepalive_timeout 0; return 200 ok; }
         location /slow/ { echo_sleep 1; echo ok; }
@@ -85,7 +102,8 @@ def make_certificates(directory):
 
 
 class Receiver:
-    def __init__(self, ports, log, handshakes):
+    def __init__(self, ports, log, handshakes, client_tls):
+        self.client_tls = client_tls  # The `tls` block that the kind `mutual` requires.
         self._ports, self._log, self._handshakes, self._partial = ports, log, handshakes, b""
 
     def url(self, kind="ok", number=0, host="127.0.0.1"):
@@ -126,11 +144,15 @@ class Receiver:
 
 @contextmanager
 def receiving(certificates, scratch):
-    ports, home = {kind: free_port() for kind in ("ok", "host", "unresumed")}, Path(scratch)
+    ports = {kind: free_port() for kind in ("ok", "host", "unresumed", "mutual")}
+    home = Path(scratch)
+    private_authority().cert_pem.write_to_path(home / "clients.pem")
     values = {
         "PORT": ports["ok"],
         "HOSTS": ports["host"],
         "UNRESUMED": ports["unresumed"],
+        "MUTUAL": ports["mutual"],
+        "TOKEN": secrets.token_urlsafe(1536),
         "IDLE_S": IDLE_S,
         "CERTIFICATES": certificates.resolve(),
         "SCRATCH": home,
@@ -149,6 +171,6 @@ def receiving(certificates, scratch):
             while not (home / "nginx.pid").exists():
                 assert nginx.poll() is None, "nginx did not start"
                 time.sleep(0.05)
-            yield Receiver(ports, log, handshakes)
+            yield Receiver(ports, log, handshakes, client_tls())
         finally:
             nginx.kill()
