@@ -79,11 +79,18 @@ def _fields_without_an_example(example):
 async def run_example(world):
     """Runs the command in an article of the page, with real ids in place of the example's."""
     page, ids = (await world.api.get("/docs")).text, {}
+    await world.account("puller")
+    pulled = await world.endpoint("", "puller", kind="pull")
+    token = await world.act(pulled, "tokens")
 
     async def run_example(article):
         command = html.unescape(re.search(f'id="{article}".*?<pre.*?>(.*?)</pre', page, re.S)[1])
-        command = re.sub(r"\b(evt|ep|dlv|key)_[0-9a-f]{20,}", lambda id: ids[id[1]], command)
+        real = ids | {"ep": pulled["id"], "tok": token["id"]} if "/tokens" in command else ids
+        command = re.sub(r"\b(evt|ep|dlv|key|tok)_[0-9a-f]{20,}", lambda id: real[id[1]], command)
         variables = {"POMBO_URL": url, "POMBO_API_KEY": API_KEY, "PATH": os.environ["PATH"]}
+        variables["POMBO_PULL_TOKEN"] = token["token"]
+        if "/tokens" in command:
+            command = command.replace("/acme/", "/puller/")
         curl = await asyncio.create_subprocess_shell(
             f"{command} -sS -w '%{{http_code}}'", env=variables, stdout=asyncio.subprocess.PIPE
         )

@@ -30,7 +30,7 @@ SCHEMA = schemathesis.openapi.from_dict(openapi.document(app.GROUPS))
 OPERATIONS = [result.ok() for result in SCHEMA.get_all_operations()]
 
 
-async def existing(world):
+async def existing(world, path):
     """Make one of each thing, and give its id by the path segment that comes before it."""
     await world.account(policy="simple")
     endpoint = await world.endpoint(headers={"X-Team": "blue"}, filter={"n": [1]})
@@ -38,9 +38,14 @@ async def existing(world):
     delivery = await world.deliver()
     key = await world.call("POST", "/v1/keys", {"name": "reader", "scope": "read"})
     await world.call("PUT", "/v1/event-types/order.paid", {"example": {"n": 1}})
+    pulled = await world.endpoint("", kind="pull")
+    token = await world.act(pulled, "tokens")
+    if path.startswith("/v1/pull/"):
+        world.api.headers["authorization"] = f"Bearer {token['token']}"
     return {
         "accounts": "acme",
-        "endpoints": endpoint["id"],
+        "tokens": token["id"],
+        "endpoints": (pulled if "/tokens" in path else endpoint)["id"],
         "events": delivery["event_id"],
         "deliveries": delivery["id"],
         "keys": key["id"],
@@ -58,7 +63,8 @@ def aim(case, ids):
     if isinstance(case.query, dict):
         case.query.pop("cursor", None)
     if isinstance(body := case.body, dict):
-        body |= {"url": URL} if "url" in body else {}
+        creates_endpoint = case.operation.label.endswith("/endpoints")
+        body |= {"url": URL} if "url" in body or creates_endpoint else {}
         for name in ("environment", "policy", "secret", "signature", "headers", "grace"):
             body.pop(name, None)
         for event in body["events"] if isinstance(body.get("events"), list) else []:
@@ -67,6 +73,9 @@ def aim(case, ids):
 
 
 def send(world, case):
+    if case.operation.path == "/v1/pull/fetch":  # It would otherwise wait, in real time.
+        case.body = (case.body if isinstance(case.body, dict) else {}) | {"wait_s": 0}
+        case.media_type = "application/json"
     fields = case.as_transport_kwargs(base_url=str(world.api.base_url))
     prepared = requests.Request(**fields).prepare()
     headers = {
@@ -105,7 +114,7 @@ def test_no_request_gets_a_server_error_or_an_undocumented_answer(operation, tmp
     with asyncio.Runner() as runner:
         runner.run(world.__aenter__())
         try:
-            ids = runner.run(existing(world))
+            ids = runner.run(existing(world, operation.path))
             check()
             runner.run(world.check())
         finally:

@@ -70,7 +70,9 @@ async def test_each_scope_reaches_its_own_routes_and_no_others(world, scope):
             "admin": True,
         }[scope]
         status = (await world.api.request(method, path, headers=bearing(key))).status_code
-        if allowed:
+        if operation.scope == "pull":  # These take only an endpoint's token.
+            assert status == 401
+        elif allowed:
             assert status not in (401, 403, 500), (method, path)
         else:
             assert status == (403 if scope else 401), (method, path)

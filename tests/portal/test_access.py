@@ -26,7 +26,8 @@ async def ids(world):
     await world.call("PUT", "/v1/event-types/order.paid", {"example": {}})
     endpoint = await world.endpoint("https://h.test/path-token", description="In production")
     delivery = await world.deliver()
-    return {"endpoint": endpoint["id"], "delivery": delivery["id"], "event": delivery["event_id"]}
+    ids = {"endpoint": endpoint["id"], "delivery": delivery["id"], "event": delivery["event_id"]}
+    return ids | {"token_id": "tok_0"}
 
 
 async def request(visitor, method, path):

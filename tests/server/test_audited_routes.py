@@ -44,6 +44,8 @@ RECORDED = {
     f"POST {ENDPOINT}/recover": ("endpoint.recovered", SINCE),
     f"GET {ENDPOINT}/secret": ("secret.revealed", None),
     f"POST {ENDPOINT}/secret/rotate": ("secret.rotated", {}),
+    f"POST {ENDPOINT}/tokens": ("token.created", {}),
+    f"DELETE {ENDPOINT}/tokens/{{token_id}}": ("token.revoked", None),
     f"POST {ACCOUNT}/deliveries/{{id}}/resend": ("delivery.resent", None),
     f"DELETE {ACCOUNT}/events/{{id}}": ("event.erased", None),
     f"GET {ACCOUNT}/export": ("events.exported", None),
@@ -96,6 +98,8 @@ RECORDED = {
     f"POST {PORTAL_ENDPOINT}/recover": ("endpoint.recovered", SINCE),
     f"POST {PORTAL_ENDPOINT}/secret": ("secret.revealed", {}),
     f"POST {PORTAL_ENDPOINT}/rotate": ("secret.rotated", {}),
+    f"POST {PORTAL_ENDPOINT}/tokens": ("token.created", {}),
+    f"POST {PORTAL_ENDPOINT}/tokens/{{token_id}}": ("token.revoked", {}),
     f"POST {PORTAL}/deliveries/{{delivery}}/resend": ("delivery.resent", {}),
     "POST /console/sign-in": ("session.started", {"key": API_KEY}),
     "POST /console/sign-out": ("session.ended", {}),
@@ -112,6 +116,9 @@ NOT_RECORDED = {
     # An event is its own record.
     f"POST {ACCOUNT}/events",
     "POST /v1/events/batch",
+    # So is an attempt.
+    "POST /v1/pull/fetch",
+    "POST /v1/pull/acknowledge",
     f"POST {APP}/msg",
     # These record `session.started`, which tests/portal checks, because they need a new link.
     "POST /portal/link/{token}",
@@ -179,6 +186,12 @@ async def test_a_route_records_its_action_and_who_asked(world, route):
     (action, body), scene = RECORDED[route], await Scene().set_up(world)
     if action == "endpoint.activated":
         await world.act(scene.endpoint, "pause")
+    if action.startswith("token."):
+        pulled = await world.endpoint("", kind="pull")
+        scene.ids |= {
+            "endpoints": pulled["id"],
+            "tokens": (await world.act(pulled, "tokens"))["id"],
+        }
     if action == "hold.lifted":
         await scene.request(route.replace("DELETE", "PUT"))
     last_id = (await world.get("/v1/audit"))["data"][0]["id"]

@@ -26,6 +26,7 @@ from pombo.api.v1 import (
     keys,
     openapi,
     portal,
+    pulling,
     reference,
     search,
 )
@@ -47,6 +48,8 @@ GROUPS = [
     imports.routes,
     holds.routes,
     audit.routes,
+    pulling.routes,
+    pulling.consumer_routes,
 ]
 
 _API_PATHS = ("/v1/", "/api/v1/", "/ingest/api/v1/")
@@ -65,20 +68,24 @@ def create_app(engine: Engine, extra_routes: Sequence[BaseRoute] = ()) -> ASGIAp
     if engine.settings.role == "worker":
         return _pages(probes.routes(engine), "A worker serves /healthz, /readyz and /metrics.")
 
-    operations = [operation for routes in GROUPS for operation in routes]
+    operations = [
+        operation for routes in GROUPS for operation in routes if operation.scope != "pull"
+    ]
     v1, svix = Router(engine, operations), SvixRouter(engine)
 
     async def either_api(scope: Scope, receive: Receive, send: Send) -> None:
         await (v1 if scope["path"].startswith("/v1") else svix)(scope, receive, send)
 
     api = MemoryLimit(either_api, _API_BODY_BYTES)
+    consumers = pulling.ConsumerRouter(engine, pulling.consumer_routes)
     own = [Route("/", _home), Route("/docs", _docs), Route("/openapi.json", _openapi)]
     pages = _pages([*probes.routes(engine), *own, *extra_routes], "/docs lists them.")
     pages = MemoryLimit(pages, _PAGE_BODY_BYTES)
 
     async def app(scope: Scope, receive: Receive, send: Send) -> None:
         is_api = scope["type"] == "http" and f"{scope['path']}/".startswith(_API_PATHS)
-        await (api if is_api else pages)(scope, receive, send)
+        is_consumer = is_api and scope["path"].startswith(pulling.CONSUMERS_PATH)
+        await (consumers if is_consumer else api if is_api else pages)(scope, receive, send)
 
     return app
 

@@ -1,7 +1,8 @@
 """How a route is declared. The handlers, the checks and the OpenAPI document all follow from it."""
 
+import asyncio
 from collections.abc import Awaitable, Callable
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, Literal, TypeVar
 
 from msgspec import Struct
 
@@ -11,6 +12,8 @@ from pombo.models import MAX_DATA_BYTES, Scope
 ACCOUNT = "/v1/accounts/{account}"
 ENDPOINT = ACCOUNT + "/endpoints/{id}"
 
+Grant = Scope | Literal["pull"]  # An API key's scope, or that of a pull endpoint's token.
+
 T = TypeVar("T")
 
 
@@ -18,11 +21,13 @@ class Call(Struct, Generic[T]):
     """A request whose API key and input have been checked."""
 
     engine: Engine
-    scope: Scope
+    scope: Grant
     path: dict[str, str]
     headers: dict[bytes, bytes]
     input: T
     query: bytes  # As it was sent.
+    # Gives a future that is done once a long poll should end. Pombo's HTTP server provides it.
+    hurry: Callable[[], asyncio.Future[None]] | None = None
 
     @property
     def account(self) -> str:
@@ -65,7 +70,7 @@ class Operation(Struct, kw_only=True):
     streams: tuple[str, ...] = ()  # The media types of a handler that returns its own `Response`.
     headers: tuple[str, ...] = ()
     max_bytes: int = MAX_DATA_BYTES
-    scope: Scope = "admin"  # The scope that the key needs. An admin key can do everything.
+    scope: Grant = "admin"  # The scope that the key needs. An admin key can do everything.
 
 
 class Routes(list[Operation]):

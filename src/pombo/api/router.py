@@ -1,7 +1,7 @@
 """Serving an API: find the operation, check the key and the input, call the handler."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 
 import structlog
 from starlette.requests import ClientDisconnect
@@ -9,7 +9,7 @@ from starlette.routing import compile_path
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from pombo.api import wire
-from pombo.api.operation import Call, Operation, Reply
+from pombo.api.operation import Call, Grant, Operation, Reply
 from pombo.domain.refusal import Refusal
 from pombo.engine import Engine
 from pombo.engine.turn.inbox import unavailable
@@ -21,6 +21,8 @@ log = structlog.get_logger()
 
 class Router:
     """A bare ASGI app, because a framework's layers would be a fifth of the cost of a publish."""
+
+    _check_key: Callable[[Engine, bytes], Awaitable[Grant]] = staticmethod(keys.scope_of)
 
     def __init__(self, engine: Engine, operations: Sequence[Operation]) -> None:
         self._engine = engine
@@ -61,7 +63,7 @@ class Router:
     async def _serve(self, scope: Scope, receive: Receive, send: Send) -> ASGIApp | None:
         """Answer the request, or return the stream that will."""
         headers = dict(scope["headers"])
-        granted = await keys.scope_of(self._engine, wire.bearer(headers))
+        granted = await self._check_key(self._engine, wire.bearer(headers))
         methods, path = self._find(scope["path"], scope["method"])
         operation = methods.get(scope["method"])
         if operation is None:
@@ -78,7 +80,15 @@ class Router:
             given = decode(body) if decode else wire.decode_body(body, operation.body)
         elif operation.query:
             given = wire.decode_query(scope["query_string"], operation.query)
-        call = Call(self._engine, granted, path, headers, given, scope["query_string"])
+        call = Call(
+            self._engine,
+            granted,
+            path,
+            headers,
+            given,
+            scope["query_string"],
+            scope.get("pombo.hurry"),
+        )
         result = await operation.handler(call)
         if isinstance(result, Reply):
             await wire.answer(send, result.status, result.content)

@@ -43,7 +43,8 @@ async def read_body(receive: Receive, headers: dict[bytes, bytes], max_bytes: in
 
 
 def _too_large(max_bytes: int) -> Refusal:
-    return Refusal("too_large", f"This request can be {max_bytes // 2**20} MiB at most.")
+    size = f"{max_bytes // 2**20} MiB" if max_bytes >= 2**20 else f"{max_bytes // 2**10} KiB"
+    return Refusal("too_large", f"This request can be {size} at most.")
 
 
 @cache

@@ -15,6 +15,7 @@ from pombo.client.events import EventCalls
 from pombo.client.exchange import FAILURES, Exchange
 from pombo.client.methods import AsyncClient, BlockingClient
 from pombo.client.oversight import OversightCalls
+from pombo.client.pulling import PullCalls
 from pombo.client.request import Pages, Request
 from pombo.client.search import SearchCalls
 from pombo.client.service import ServiceCalls
@@ -23,7 +24,9 @@ from pombo.client.wire.base import Access, AsyncWire, BlockingWire, Unanswered
 T = TypeVar("T")
 
 
-class Calls(AccountCalls, EndpointCalls, EventCalls, OversightCalls, SearchCalls, ServiceCalls):
+class Calls(
+    AccountCalls, EndpointCalls, EventCalls, OversightCalls, PullCalls, SearchCalls, ServiceCalls
+):
     def __init__(
         self, url: str, api_key: str, *, timeout_s: float = 30, retries: int = 5, **options: Any
     ) -> None:

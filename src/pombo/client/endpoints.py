@@ -67,7 +67,7 @@ class ChangedFields(_Fields, total=False):
 class EndpointCalls:
     @call
     def create_endpoint(
-        self, account: str, url: str, **fields: Unpack[NewFields]
+        self, account: str, url: str = "", **fields: Unpack[NewFields]
     ) -> Request[CreatedEndpoint]:
         path = route("accounts", account, "endpoints")
         return Request("POST", path, json_of(CreatedEndpoint), encode(NewEndpoint(url, **fields)))

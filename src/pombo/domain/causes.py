@@ -81,6 +81,9 @@ SENTENCES = {
     "event_too_large": "The event is larger than the service takes.",
     "unroutable": "No queue is bound to the exchange for this routing key.",
     "not_confirmed": "The broker did not accept the message.",
+    # Pull endpoints.
+    "not_acknowledged": "The event was fetched, but not acknowledged in time.",
+    "consumer_failed": "The consumer reported that it could not take the event.",
     # Reading the answer.
     "redirect": "The answer is a redirect to {detail}, which is not followed.",
     "not_http": "The answer is not HTTP.",

@@ -12,7 +12,7 @@ from typing import Literal
 from msgspec import Struct, field
 
 from pombo.domain.matching import Filter, TypePatterns
-from pombo.domain.times import NEVER, SECOND
+from pombo.domain.times import MINUTE, NEVER, SECOND
 from pombo.models import (
     AttemptError,
     Blocks,
@@ -35,6 +35,7 @@ TEST_GENERATION = 0
 # A first attempt is prompt if it starts within this long of its delivery being made.
 PROMPT = 10 * SECOND
 TAG_SEPARATOR = "\n"  # No tag holds a control character.
+_CONSUMER_AWAY_AFTER = MINUTE
 
 # Why an attempt is made ahead of its delivery's schedule. `rules/catch_up.py` explains both.
 ExtraKind = Literal["probe", "catch_up"]
@@ -114,6 +115,19 @@ class Lane(Struct, omit_defaults=True):
     # types and filter. Nothing is sent until they have been.
     matched_until: int | None = None
     paced_until: int = 0  # The endpoint's `rate_per_second` allows no attempt before this.
+    # Only for a pull endpoint: how many leases each of its batches has, by their `started_at`,
+    # and the time before which a fetch would find nothing.
+    batches: dict[int, int] | None = None
+    offers_at: int = NEVER
+
+    @property
+    def slots_taken(self) -> int:
+        return len(self.leases if self.batches is None else self.batches)
+
+    def is_unattended(self, now: int) -> bool:
+        """Whether a pull endpoint has had something to fetch for a while, and nobody has come."""
+        return max(self.offers_at, self.served_at) < now - _CONSUMER_AWAY_AFTER
+
     tls_notice_at: int | None = None  # When to tell the platform that its certificate will expire.
 
     @property
@@ -175,6 +189,13 @@ class Account(Struct):
         return (self.svix_id, self.svix_uid) if self.svix_id else (self.id, self.id)
 
 
+class PullToken(Struct, frozen=True):
+    id: str
+    name: str | None
+    created_at: int
+    digest: str  # SHA-256, in hex. The token has 256 random bits, so no slower hash is needed.
+
+
 class Credentials(Blocks, frozen=True, omit_defaults=True):  # type: ignore[misc]
     """The part of an endpoint that is encrypted at rest."""
 
@@ -185,6 +206,7 @@ class Credentials(Blocks, frozen=True, omit_defaults=True):  # type: ignore[misc
     earlier_secrets: list[tuple[str, int]] = []
     signature: ExtraSignature | None = None
     kind: EndpointKind = "webhook"
+    tokens: list[PullToken] = []  # Newest first.
 
     @property
     def destination(self) -> tuple[str, list[object]]:
@@ -226,6 +248,10 @@ class Endpoint(Struct, frozen=True, dict=True):
     @property
     def failing(self) -> bool:
         return self.broken or self.state == "paused"
+
+    @cached_property
+    def is_pulled(self) -> bool:
+        return self.credentials.kind == "pull"
 
     @cached_property
     def type_patterns(self) -> TypePatterns:

@@ -22,6 +22,7 @@ STATUS = {
     "key_limit": 409,
     "not_resendable": 409,
     "test_required": 409,
+    "token_limit": 409,
     "too_large": 413,
     "url_too_long": 414,
     "unsupported_encoding": 415,

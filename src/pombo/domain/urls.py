@@ -7,6 +7,7 @@ from pombo.domain.refusal import Refusal
 from pombo.domain.targets import ANY, HTTP, Target, UnescapedCredentials, parse_target
 
 MAX_URL_CHARS = 4096
+PULL_SCHEME = "pull://"  # With the id of a pull endpoint, this stands wherever a URL is shown.
 
 # `https://user:123/x@example.com/` is a valid URL, of the host `user` and the port 123. It was
 # probably meant as a login with the password `123/x`. This pattern finds such URLs by two signs:
@@ -52,10 +53,12 @@ def judge_url(text: str, network: Network, schemes: tuple[str, ...] = HTTP) -> T
 
 def origin(url: str) -> str:
     """The only part of a URL that may be logged."""
-    return parse_target(url, ANY).origin
+    return url if url.startswith(PULL_SCHEME) else parse_target(url, ANY).origin
 
 
 def mask_url(url: str) -> str:
+    if url.startswith(PULL_SCHEME):
+        return url
     target = parse_target(url, ANY)
     return target.url("***" if target.credentials else "")
 

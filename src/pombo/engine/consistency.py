@@ -14,7 +14,7 @@ from pombo.engine.unit_of_work import policy_of
 from pombo.rules import overdue
 from pombo.rules.dispatch import LEASE_MARGIN
 from pombo.rules.locked_account import Changes, LockedAccount
-from pombo.rules.rebuilding import Queue
+from pombo.rules.rebuilding import Queue, batches_of
 from pombo.store import Store, Transaction, accounts, holds, queues
 from pombo.store.admin import recounting
 from pombo.store.endpoints import EndpointCache
@@ -92,7 +92,12 @@ async def _check_account(
             yield f"endpoint {endpoint_id} {fault}"
 
     wake_at, due_at, account.wake_at = account.wake_at, account.due_at, None
+    offers = {endpoint_id: lane.offers_at for endpoint_id, lane in locked.lanes.items()}
     overdue.schedule_next_wake(locked, tx.now + LEASE_MARGIN)
+    if wake_at is None or wake_at > tx.now:  # Otherwise a turn is about to work them out again.
+        for endpoint_id, lane in locked.lanes.items():
+            if _is_late(offers[endpoint_id], lane.offers_at, tx.now):
+                yield f"endpoint {endpoint_id} has something to fetch before its offers_at"
     if _is_late(wake_at, account.wake_at, tx.now + _LONGEST_POSTPONEMENT):
         yield "it has work to do before its wake_at"
     if _is_late(due_at, account.due_at, tx.now):
@@ -106,6 +111,8 @@ async def _check_lane(
     leases = {created_at: lease.number for created_at, lease in lane.leases.items()}
     if leases != (sending := await recounting.sending(tx, endpoint_id)):
         yield f"has {len(leases)} leases that do not match its {len(sending)} attempts in flight"
+    if endpoint and lane.batches != (batches_of(lane.leases) if endpoint.is_pulled else None):
+        yield "has batches that do not match its leases"
 
     generations = await recounting.queues(tx, endpoint_id)
     tests = generations.pop(TEST_GENERATION, Queue())

@@ -21,6 +21,7 @@ from pombo.domain.refusal import not_found
 from pombo.domain.times import SECOND
 from pombo.domain.unservable import Unservable
 from pombo.engine import holding, retention, startup
+from pombo.engine.consumers import Consumers
 from pombo.engine.turn.in_flight import AttemptsInFlight, attempts_that_fit
 from pombo.engine.turn.inbox import Inbox, unavailable
 from pombo.engine.turn.loop import Loop
@@ -59,7 +60,8 @@ class Engine:
         self.loop = Loop(self.context, self.inbox, self.in_flight)
         self.watchers = self.context.watchers
         self.counters = Counters()
-        self.watchers += [log_changes, self.counters.count_changes]
+        self.consumers = Consumers(store, max_connections=attempts_that_fit())
+        self.watchers += [log_changes, self.counters.count_changes, self.consumers.note_changes]
         self.loop.timers.append(self.counters.count_turn)
         self._background_reads = asyncio.Lock()
         self.failed = False
@@ -94,6 +96,7 @@ class Engine:
             engine.own(engine.context.cache.follow())
             if store.shared:
                 engine.own(holding.follow_releases(store, engine.context.cache))
+                engine.own(engine.consumers.follow())
             if settings.role != "api":
                 engine.own(retention.run(engine))
             yield engine

@@ -16,7 +16,7 @@ from pombo.engine.set_aside import SetAside
 from pombo.engine.turn.outbox_checks import OutboxChecks
 from pombo.rules import overdue
 from pombo.rules.locked_account import Changes, LockedAccount
-from pombo.store import Store, Transaction
+from pombo.store import Store, Transaction, pulling
 from pombo.store import changes as change_rows
 from pombo.store.endpoints import EndpointCache, require_whole
 
@@ -102,6 +102,8 @@ class UnitOfWork:
                 self.context.endpoints.remember(locked.account, locked.endpoints)
         accounts = [locked.account for locked in self.locked_accounts.values()]
         await change_rows.write(self.tx, self.changes, accounts, self.context.endpoints)
+        if self.changes.offers and self.context.store.shared:
+            await pulling.note_offers(self.tx, self.changes.offers)
 
 
 def policy_of(settings: Settings, account: Account) -> Policy:

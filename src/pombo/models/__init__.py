@@ -11,5 +11,6 @@ from pombo.models.events import *
 from pombo.models.holds import *
 from pombo.models.imports import *
 from pombo.models.kinds import *
+from pombo.models.pulling import *
 from pombo.models.search import *
 from pombo.models.service import *

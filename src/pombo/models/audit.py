@@ -41,6 +41,8 @@ AuditAction = Literal[
     "secret_key.changed",
     "session.ended",
     "session.started",
+    "token.created",
+    "token.revoked",
 ]
 
 

@@ -24,7 +24,7 @@ Reason = Literal[
     "event_deleted",
 ]
 WaitReason = Literal[
-    "retry", "retry_after", "pause", "hold", "quota", "rate", "order", "queue", "expiry"
+    "retry", "retry_after", "pause", "hold", "quota", "rate", "order", "queue", "consumer", "expiry"
 ]
 AttemptError = Literal[
     "timeout",

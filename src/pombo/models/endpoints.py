@@ -36,7 +36,7 @@ class ExtraSignature(Input):
 
 
 class NewEndpoint(Blocks, Input):
-    url: str
+    url: str = ""  # Every kind but `pull` needs one.
     event_types: EventTypes | None = None
     filter: Filter | None = None
     environment: Label | None = None

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from pombo.models.common import MASK, Label
 
-EndpointKind = Literal["webhook", "sqs", "s3", "rabbitmq"]
+EndpointKind = Literal["webhook", "pull", "sqs", "s3", "rabbitmq"]
 
 _Parameter = Annotated[str, Meta(min_length=1, max_length=2000)]
 _Pem = Annotated[str, Meta(min_length=1, max_length=32_000)]

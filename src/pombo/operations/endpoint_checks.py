@@ -23,8 +23,10 @@ from pombo.rules import editing
 def check_new(settings: Settings, new: NewEndpoint) -> NewEndpoint:
     """The endpoint's settings in the form to save."""
     kind = _load(new.kind)
+    if not new.url and new.kind != "pull":
+        raise invalid("url", "it is required.", "no_url")
     _check_given(settings, new.kind, new)
-    url = kind.check_url(new.url, settings.network)
+    url = new.url and kind.check_url(new.url, settings.network)
     checked = _check_blocks(settings, editing.credentials_of(replace(new, url=url), secret=""))
     # Only a webhook's receiver can answer a challenge.
     challenge = new.challenge and new.kind == "webhook"

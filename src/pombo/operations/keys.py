@@ -43,7 +43,7 @@ async def scope_of(engine: Engine, key: bytes) -> models.Scope:
     raise Refusal("unauthorized", "Send a valid API key as `Authorization: Bearer <key>`.")
 
 
-def require(needed: models.Scope, granted: models.Scope) -> None:
+def require(needed: str, granted: str) -> None:
     if granted not in ("admin", needed):
         raise Refusal("forbidden", f"This route needs a key with the scope {needed}.")
 

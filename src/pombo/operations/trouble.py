@@ -131,6 +131,8 @@ def _stuck(endpoint: EndpointFacts, lane: Lane | None, now: int) -> int:
         return 0
     if lane.failures:
         return lane.backlog
+    if lane.batches is not None and lane.due_at <= now and endpoint.state == "active":
+        return 0  # A pull endpoint's consumer fetches when it likes.
     is_flowing = endpoint.state == "active" and now - _OVERDUE < lane.due_at <= now
     return 0 if is_flowing else lane.pending
 

@@ -7,7 +7,7 @@ from pombo.portal import assets, audit, entry, gate, unknown
 from pombo.portal.console import accounts, holds, outbox
 from pombo.portal.console import events as console_events
 from pombo.portal.console import pages as console
-from pombo.portal.customer import actions, deliveries, editing, endpoints, events, reference
+from pombo.portal.customer import actions, deliveries, editing, endpoints, events, reference, tokens
 
 __all__ = ["create_routes"]
 
@@ -16,6 +16,7 @@ PAGES = [
     *editing.pages,  # Before `endpoints`, whose path would also match `/endpoints/new`.
     *endpoints.pages,
     *actions.pages,
+    *tokens.pages,
     *deliveries.pages,
     *events.pages,
     *reference.pages,

@@ -48,19 +48,44 @@ class Head(Struct):
         return self.lane.due_at <= now or self.page_after is not None
 
 
-class _Queue(Struct, gc=False):
-    """The deliveries of one endpoint that this turn might start."""
+class Queue(Struct, gc=False):
+    """The deliveries of one endpoint that this transaction might start."""
 
     endpoint: Endpoint
     lane: Lane
     line: deque[Delivery]  # The front of the queue, in the order of sending.
     extras: Iterator[tuple[Delivery, ExtraKind]] | None
 
+    @classmethod
+    def at_front(cls, locked: LockedAccount, endpoint_id: str, head: Head | None) -> "Queue":
+        endpoint, lane = locked.endpoints[endpoint_id], locked.lanes[endpoint_id]
+        line = _line_up(locked, endpoint_id, head)
+        extras = _extras(locked, endpoint, head, line) if lane.catch_up else None
+        return cls(endpoint, lane, line, extras)
+
     def take(self, now: int) -> tuple[Delivery, ExtraKind | None] | None:
         """A due delivery goes before any extra attempt, so a catch-up delays no new event."""
         if self.line and self.line[0].due_at <= now:
             return self.line.popleft(), None
         return next(self.extras, None) if self.extras else None
+
+    def start(
+        self, locked: LockedAccount, delivery: Delivery, extra: ExtraKind | None, started_at: int
+    ) -> Start | None:
+        """Start an attempt at what `take` gave, unless its deadline has passed."""
+        if locked.now >= locked.deadline(delivery):
+            overdue.expire(locked, delivery)
+            self.extras = None  # The page may be out of date now. The next turn reads it again.
+            return None
+        self.lane.pending -= 1
+        started = start(locked, self.endpoint, delivery, started_at, extra)
+        _charge(locked, self.endpoint)
+        return started
+
+    def note_front(self, locked: LockedAccount, head: Head) -> None:
+        unread = locked.now if len(head.rows) == head.limit else NEVER
+        front = next((each.due_at for each in self.line if each.state == "pending"), unread)
+        locked.note_queue_front(self.lane, front)
 
 
 def heads_to_read(locked: LockedAccount, capacity: SendCapacity) -> list[Head]:
@@ -87,18 +112,25 @@ def start_tests(
         lane.tests = []
     for test in tests:
         endpoint, lane = locked.endpoints.get(test.endpoint_id), locked.lanes[test.endpoint_id]
-        if endpoint is None or test.created_at < endpoint.changed_at:
-            locked.end(test, "endpoint_changed" if endpoint else "endpoint_removed")
-        elif locked.now >= locked.deadline(test):
-            locked.end(test, "expired")
-        elif (
-            capacity.free
-            and limits.free_slots(locked, endpoint, lane) > 0
-            and lane.paced_until <= locked.now
-        ):
-            _start(locked, endpoint, lane, test, capacity, starts)
+        if end_test_if_outdated(locked, endpoint, test) or endpoint is None:
+            continue
+        if capacity.free and not endpoint.is_pulled and has_room_for_test(locked, endpoint, lane):
+            starts.append(start(locked, endpoint, test, locked.now))
+            capacity.take(test.size)
         else:
             lane.tests.append(test.deadline)
+
+
+def end_test_if_outdated(locked: LockedAccount, endpoint: Endpoint | None, test: Delivery) -> bool:
+    if endpoint is None or test.created_at < endpoint.changed_at:
+        locked.end(test, "endpoint_changed" if endpoint else "endpoint_removed")
+    elif locked.now >= locked.deadline(test):
+        locked.end(test, "expired")
+    return test.state != "pending"
+
+
+def has_room_for_test(locked: LockedAccount, endpoint: Endpoint, lane: Lane) -> bool:
+    return limits.free_slots(locked, endpoint, lane) > 0 and lane.paced_until <= locked.now
 
 
 def start_due(
@@ -108,13 +140,11 @@ def start_due(
 
     The endpoint that has waited longest since its last attempt goes first.
     """
-    queues: list[_Queue] = []
-    for endpoint_id, lane in locked.lanes.items():
-        if endpoint_id in heads or endpoint_id in locked.fresh:
-            endpoint, head = locked.endpoints[endpoint_id], heads.get(endpoint_id)
-            line = _line_up(locked, endpoint_id, head)
-            extras = _extras(locked, endpoint, head, line) if lane.catch_up else None
-            queues.append(_Queue(endpoint, lane, line, extras))
+    queues = [
+        Queue.at_front(locked, endpoint_id, heads.get(endpoint_id))
+        for endpoint_id in locked.lanes
+        if endpoint_id in heads or endpoint_id in locked.fresh
+    ]
     queues.sort(key=lambda queue: queue.lane.served_at)
 
     rotation = deque(queues)
@@ -125,21 +155,14 @@ def start_due(
             continue
         if not (_may_start(locked, endpoint, lane, capacity) and (taken := queue.take(locked.now))):
             continue
-        delivery, extra = taken
-        if locked.now >= locked.deadline(delivery):
-            overdue.expire(locked, delivery)
-            queue.extras = None  # The page may be out of date now. The next turn reads it again.
-        else:
-            lane.pending -= 1
-            _start(locked, endpoint, lane, delivery, capacity, starts, extra)
-            _charge(locked, endpoint)
+        if started := queue.start(locked, taken[0], taken[1], locked.now):
+            starts.append(started)
+            capacity.take(started.delivery.size)
         rotation.append(queue)
 
     for queue in queues:
         if head := heads.get(queue.endpoint.id):
-            unread = locked.now if len(head.rows) == head.limit else NEVER
-            front = next((d.due_at for d in queue.line if d.state == "pending"), unread)
-            locked.note_queue_front(queue.lane, front)
+            queue.note_front(locked, head)
 
 
 def _extras(
@@ -177,7 +200,7 @@ def _may_start(
     locked: LockedAccount, endpoint: Endpoint, lane: Lane, capacity: SendCapacity
 ) -> bool:
     opens_at = limits.opens_at(locked, endpoint, lane)
-    if opens_at is None or opens_at > locked.now:
+    if opens_at is None or opens_at > locked.now or endpoint.is_pulled:
         return False
     if capacity.admits(lane, locked.now):
         return True
@@ -187,28 +210,27 @@ def _may_start(
     return False
 
 
-def _start(
+def start(
     locked: LockedAccount,
     endpoint: Endpoint,
-    lane: Lane,
     delivery: Delivery,
-    capacity: SendCapacity,
-    starts: list[Start],
+    started_at: int,
     extra: ExtraKind | None = None,
-) -> None:
+) -> Start:
+    lane = locked.lanes[endpoint.id]
     if delivery.first_attempt_at is None:
         delivery.first_attempt_at = locked.now
         delivery.deadline = min(delivery.deadline, locked.now + locked.policy.window)
     until = locked.now + locked.policy.timeout + LEASE_MARGIN
     test = delivery.trigger == "test"
-    locked.lease(delivery, Lease(delivery.attempt_count + 1, locked.now, until, test, False, extra))
+    locked.lease(delivery, Lease(delivery.attempt_count + 1, started_at, until, test, False, extra))
     limits.pace(locked, endpoint, lane)
     lane.served_at = locked.tick()
     locked.served = True
     locked.touch(delivery)
-    locked.changes.started.append(delivery)
-    capacity.take(delivery.size)
-    starts.append(Start(locked, endpoint, delivery))
+    if lane.batches is None:
+        locked.changes.started.append(delivery)
+    return Start(locked, endpoint, delivery)
 
 
 def _charge(locked: LockedAccount, endpoint: Endpoint) -> None:

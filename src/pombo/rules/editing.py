@@ -12,7 +12,7 @@ from pombo.domain.ids import new_endpoint_id
 from pombo.domain.policy import Policy
 from pombo.domain.records import Credentials, Delivery, Endpoint, Lane
 from pombo.domain.refusal import Refusal
-from pombo.domain.urls import origin
+from pombo.domain.urls import PULL_SCHEME, origin
 from pombo.models import BLOCK_NAMES, EndpointChange, EndpointState, NewEndpoint
 from pombo.rules import catch_up, notices, routing, states
 from pombo.rules.locked_account import LockedAccount
@@ -30,9 +30,11 @@ def create(locked: LockedAccount, new: NewEndpoint, environment: str, secret: st
         raise Refusal("endpoint_limit", detail)
     untested = locked.policy.challenge and not new.verified
     state: EndpointState = new.state or ("awaiting_test" if untested else "active")
-    tick = locked.tick()
+    tick, endpoint_id = locked.tick(), new_endpoint_id(locked.random)
+    if new.kind == "pull":
+        new = replace(new, url=PULL_SCHEME + endpoint_id)
     endpoint = Endpoint(
-        id=new_endpoint_id(locked.random),
+        id=endpoint_id,
         account=locked.account.key,
         environment=environment,
         origin=origin(new.url),
@@ -54,7 +56,7 @@ def create(locked: LockedAccount, new: NewEndpoint, environment: str, secret: st
         metadata=new.metadata,
         rate_per_second=new.rate_per_second,
     )
-    locked.lanes[endpoint.id] = Lane()
+    locked.lanes[endpoint.id] = Lane(batches={} if endpoint.is_pulled else None)
     notices.watch_certificate(locked, endpoint)
     locked.log(endpoint, "created", endpoint.origin)
     return locked.put_endpoint(endpoint)

@@ -23,7 +23,12 @@ def _share(locked: LockedAccount, endpoint: Endpoint, limit: int) -> int:
 
 def max_backlog(locked: LockedAccount, endpoint: Endpoint) -> int:
     """The size of the account's backlog at which this endpoint gets no new deliveries."""
-    return _share(locked, endpoint, locked.policy.max_backlog)
+    limit = locked.policy.max_backlog
+    # A consumer's absence must not cost the account's other endpoints their events.
+    is_away = endpoint.is_pulled and locked.lanes[endpoint.id].is_unattended(locked.now)
+    if is_away and len(locked.endpoints) > 1:
+        return limit - limit // 4
+    return _share(locked, endpoint, limit)
 
 
 def quota_left(locked: LockedAccount, endpoint: Endpoint) -> int:
@@ -33,7 +38,18 @@ def quota_left(locked: LockedAccount, endpoint: Endpoint) -> int:
 
 def free_slots(locked: LockedAccount, endpoint: Endpoint, lane: Lane) -> int:
     own = min(1, locked.endpoint_slots) if endpoint.ordered else locked.endpoint_slots
-    return min(own - len(lane.leases), locked.policy.account_concurrency - locked.in_flight)
+    shared = locked.policy.account_concurrency - locked.in_flight
+    if shared == 1 and locked.in_flight and not endpoint.is_pulled and _consumer_needs_slot(locked):
+        shared = 0
+    return min(own - lane.slots_taken, shared)
+
+
+def _consumer_needs_slot(locked: LockedAccount) -> bool:
+    """A turn refills a slot as it frees it, so unless one is kept, no fetch may ever find one."""
+    pulled = [(each, locked.lanes[each.id]) for each in locked.endpoints.values() if each.is_pulled]
+    return not any(lane.batches for _, lane in pulled) and any(
+        lane.tests or (lane.pending and endpoint.state == "active") for endpoint, lane in pulled
+    )
 
 
 def opens_at(locked: LockedAccount, endpoint: Endpoint, lane: Lane) -> int | None:

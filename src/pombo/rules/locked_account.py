@@ -3,7 +3,8 @@
 Invariants, kept by the methods here and relied on by every other rule:
 
 - `lane.pending` counts the pending deliveries of the lane's current generation, stored or fresh.
-- A delivery is `sending` exactly while its lane holds a lease for it. `in_flight` counts those.
+- A delivery is `sending` exactly while its lane holds a lease for it.
+- `in_flight` counts the slots taken: one for each lease, or for each batch of a pull endpoint.
 - A pending delivery of an earlier generation has ended, whatever its row says.
 - No stored delivery falls due before `lane.due_at`. Only the methods here write that field.
 """
@@ -73,7 +74,7 @@ class Changes(Struct):
     bodies: dict[str, bytes] = {}
     created: list[Delivery] = []
     updated: list[Delivery] = []
-    started: list[Delivery] = []
+    started: list[Delivery] = []  # Not those that a consumer fetched, in its own time.
     recorded: list[Recorded] = []
     hours: list[Hour] = []
     endpoints: dict[str, Endpoint] = {}
@@ -81,6 +82,7 @@ class Changes(Struct):
     log: list[LogEntry] = []
     notices: list[tuple[str, dict[str, Any]]] = []
     published: list[NewlyPublished] = []
+    offers: dict[str, int] = {}  # The pull endpoints whose `offers_at` came nearer, with a tick.
 
 
 class LockedAccount:
@@ -97,7 +99,7 @@ class LockedAccount:
         self.account = account
         self.ledger = account.ledger
         self.lanes = account.ledger.lanes
-        self.in_flight = sum([len(lane.leases) for lane in self.lanes.values()])
+        self.in_flight = sum([lane.slots_taken for lane in self.lanes.values()])
         self.endpoints = endpoints
         self.policy = policy
         self.body_life = body_life
@@ -175,12 +177,21 @@ class LockedAccount:
 
     def lease(self, delivery: Delivery, lease: Lease) -> None:
         delivery.state = "sending"
-        self.lanes[delivery.endpoint_id].leases[delivery.created_at] = lease
-        self.in_flight += 1
+        lane = self.lanes[delivery.endpoint_id]
+        lane.leases[delivery.created_at] = lease
+        if lane.batches is None:
+            self.in_flight += 1
+        else:
+            self.in_flight += lease.started_at not in lane.batches
+            lane.batches[lease.started_at] = lane.batches.get(lease.started_at, 0) + 1
 
     def release(self, delivery: Delivery) -> None:
-        del self.lanes[delivery.endpoint_id].leases[delivery.created_at]
-        self.in_flight -= 1
+        lane = self.lanes[delivery.endpoint_id]
+        lease = lane.leases.pop(delivery.created_at)
+        if lane.batches is not None and (others := lane.batches.pop(lease.started_at) - 1):
+            lane.batches[lease.started_at] = others
+        else:
+            self.in_flight -= 1
 
     def end(self, delivery: Delivery, reason: Reason | None) -> None:
         """End a delivery that has left its queue. If `reason` is None, it was delivered."""

@@ -8,8 +8,12 @@ from pombo.rules.locked_account import LockedAccount
 
 
 def interrupt(locked: LockedAccount, sending: Delivery) -> None:
-    """Take over an attempt whose node never reported back."""
-    results.finish(locked, sending, Outcome(error="interrupted", cause="result_lost"))
+    """Take over an attempt whose node, or whose consumer, never reported back."""
+    outcome = Outcome(error="interrupted", cause="result_lost")
+    if locked.lanes[sending.endpoint_id].batches is not None:
+        waited = locked.policy.timeout
+        outcome = Outcome(error="timeout", duration_us=waited, cause="not_acknowledged")
+    results.finish(locked, sending, outcome)
 
 
 def expire(locked: LockedAccount, pending: Delivery) -> None:
@@ -40,13 +44,35 @@ def schedule_next_wake(locked: LockedAccount, leases_hold_until: int = 0) -> Non
         locked.update_queue_times(endpoint_id, lane)
         if lane.pending:
             upkeep_at = min(upkeep_at, lane.expires_at)
+        if lane.batches is not None:  # No turn sends these, so they are neither due nor late.
+            _schedule_next_offer(locked, endpoint, lane)
+        elif lane.pending:
             if endpoint.state == "active":
                 due_at = min(due_at, lane.due_at)
-            if (opens_at := limits.opens_at(locked, endpoint, lane)) is not None:
-                next_at = min(lane.due_at, catch_up.next_extra_at(locked, lane))
-                sends_at = min(sends_at, max(opens_at, next_at, locked.not_before))
+            sends_at = min(sends_at, max(_next_start(locked, endpoint, lane), locked.not_before))
     locked.account.due_at = None if due_at == NEVER else due_at
     locked.account.wake_at = _wake_at(locked, min(upkeep_at, sends_at))
+
+
+def _next_start(locked: LockedAccount, endpoint: Endpoint, lane: Lane) -> int:
+    if (opens_at := limits.opens_at(locked, endpoint, lane)) is None:
+        return NEVER
+    return max(opens_at, min(lane.due_at, catch_up.next_extra_at(locked, lane)))
+
+
+def _next_test_start(locked: LockedAccount, endpoint: Endpoint, lane: Lane) -> int:
+    if lane.tests and limits.free_slots(locked, endpoint, lane) > 0:
+        return max(locked.now, lane.paced_until)
+    return NEVER
+
+
+def _schedule_next_offer(locked: LockedAccount, endpoint: Endpoint, lane: Lane) -> None:
+    """Waiting consumers sleep until `offers_at` as they read it, so a nearer time wakes them."""
+    offers_at = _next_start(locked, endpoint, lane) if lane.pending else NEVER
+    offers_at = min(offers_at, _next_test_start(locked, endpoint, lane))
+    if max(offers_at, locked.now) < lane.offers_at:
+        locked.changes.offers[endpoint.id] = locked.tick()
+    lane.offers_at = offers_at
 
 
 def _next_upkeep(locked: LockedAccount, endpoint: Endpoint | None, lane: Lane) -> int:
@@ -55,8 +81,8 @@ def _next_upkeep(locked: LockedAccount, endpoint: Endpoint | None, lane: Lane) -
     if endpoint is None:
         return locked.now if lane.tests else NEVER
     times = [*lane.tests]
-    if lane.tests and limits.free_slots(locked, endpoint, lane) > 0:
-        times.append(max(locked.now, lane.paced_until))
+    if lane.batches is None:
+        times.append(_next_test_start(locked, endpoint, lane))
     if lane.notice_owed and not notices.state_notice_wait(locked, endpoint):
         notices.state_changed(locked, endpoint)
     elif lane.notice_owed:

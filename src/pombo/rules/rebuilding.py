@@ -1,5 +1,7 @@
 """Working out an endpoint's lane again from its rows, after the ledger was damaged."""
 
+from collections import Counter
+
 from msgspec import Struct
 from msgspec.structs import replace
 
@@ -49,6 +51,8 @@ def rebuild_lane(old: Lane, old_clock: int, found: Evidence, policy: Policy, now
     queue = found.queues.get(generation, Queue())
     is_edited = found.endpoint and found.endpoint.changed_at > found.endpoint.created_at
     tls = found.endpoint.credentials.tls if found.endpoint else None
+    is_pulled = found.endpoint.is_pulled if found.endpoint else old.batches is not None
+    leases = {each.created_at: _lease(old, each, found, policy, now) for each in found.sending}
     return replace(
         old,
         generation=generation,
@@ -60,12 +64,18 @@ def rebuild_lane(old: Lane, old_clock: int, found: Evidence, policy: Policy, now
             for earlier, cut in sorted(found.queues.items())
             if earlier < generation
         ],
-        leases={each.created_at: _lease(old, each, found, policy, now) for each in found.sending},
+        leases=leases,
+        batches=batches_of(leases) if is_pulled else None,
+        offers_at=NEVER,  # Saving the account works it out.
         tests=[each.deadline for each in found.tests],
         # The rows do not show whether they have been matched since the endpoint's last edit.
         matched_until=0 if is_edited and policy.on_edit == "keep" else None,
         tls_notice_at=old.tls_notice_at or (certificates.next_notice_at(tls, now) if tls else None),
     )
+
+
+def batches_of(leases: dict[int, Lease]) -> dict[int, int]:
+    return dict(Counter(lease.started_at for lease in leases.values()))
 
 
 def _endings(found: Evidence, policy: Policy) -> list[tuple[int, Reason]]:

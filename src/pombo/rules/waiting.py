@@ -19,7 +19,7 @@ def explain(
     if locked.held:
         return Waiting("hold")
     if delivery.trigger == "test":  # It passes the queue, and needs only a free slot.
-        return Waiting("queue")
+        return Waiting("consumer" if endpoint.is_pulled else "queue")
     if endpoint.state == "paused":
         return Waiting("pause")
     if endpoint.ordered and behind:
@@ -33,6 +33,8 @@ def explain(
     reason = max(times, key=times.__getitem__)
     if times[reason] > locked.now:
         return Waiting(reason, to_datetime(times[reason]))
+    if lane.offers_at <= locked.now:
+        return Waiting("consumer")
     if lane.paced_until and limits.free_slots(locked, endpoint, lane) > 0:
         return Waiting("rate", behind=behind)
     return Waiting("queue", behind=behind)

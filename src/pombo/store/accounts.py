@@ -66,7 +66,11 @@ def require_ledger(account: Account) -> None:
 
 
 async def get(tx: Transaction, account_id: str) -> Account | None:
-    rows = await tx.fetch(f"{_SELECT} WHERE id = $1", account_id)
+    return await find(tx, "id = $1", account_id)
+
+
+async def find(tx: Transaction, condition: str, parameter: str) -> Account | None:
+    rows = await tx.fetch(f"{_SELECT} WHERE {condition}", parameter)
     return _accounts(rows)[0] if rows else None
 
 

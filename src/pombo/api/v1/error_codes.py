@@ -24,6 +24,7 @@ CODES = {
     "key_limit": "There are 1,000 API keys. Revoke one first.",
     "not_resendable": "The delivery is a test, or is neither failed nor delivered.",
     "test_required": "The endpoint must pass a test before it is activated.",
+    "token_limit": "The pull endpoint has 10 tokens. Revoke one first.",
     "too_large": "The request or a part of it is over its limit, which `detail` gives.",
     "url_too_long": "The request's URL is over 8 KiB.",
     "unsupported_encoding": "The body has a `Content-Encoding`. Send it uncompressed.",

@@ -17,6 +17,8 @@ _ENDPOINT = "ep_f72842485e3a0a5d2f34"
 _DELIVERY = f"dlv_{_EVENT[4:]}0"
 _KEY = "key_5b1f0c7e9a3d42c68e07"
 _APPLICATION = "app_2x7Kq0bT4nVd9sLm3RfYc1HwZ8e"
+_TOKEN = "tok_9c41d7e02b6f58a3e1d0"
+_RECEIPT = "6ba0bb3c1b000.1"
 _TIME = "2030-01-07T12:00:00Z"
 _URL = "https://acme.example/webhooks"
 _DATA = {"order": 42, "total": "19.90"}
@@ -27,14 +29,17 @@ NO_EXAMPLE = "..."
 
 REQUESTS: dict[str, dict[str, Any]] = {
     "AccountChange": {"name": "Acme Ltda"},
+    "Acknowledgement": {"delivered": [_RECEIPT]},
     "Batch": {"events": [{"account": "acme", "type": "order.paid", "data": _DATA}]},
     "EndpointChange": {"description": "Storefront"},
     "EventTypeChange": {"description": "An order was paid.", "example": _DATA},
+    "Fetch": {"limit": 100, "wait_s": 1},
     "NewEndpoint": {"url": _URL, "event_types": ["order.*"]},
     "NewEvent": _NEW_EVENT,
     "NewHold": {"reason": "Maintenance"},
     "NewKey": {"name": "checkout", "scope": "publish"},
     "NewPortalLink": {"locale": "en"},
+    "NewToken": {"name": "warehouse"},
     "Recovery": {"since": _TIME},
     "Rotation": {"grace": "1h"},
     "SvixImport": {"application": {"id": _APPLICATION, "uid": "globex", "name": "Globex"}},
@@ -56,6 +61,7 @@ VALUES: dict[str, Any] = {
     "keys.id": _KEY,
     "policies.name": "standard",
     "rejects.id": "7",
+    "tokens.token_id": _TOKEN,
     # Fields of any shape.
     **_NEW_EVENT,
     "account": "acme",
@@ -94,6 +100,7 @@ VALUES: dict[str, Any] = {
     "AuditEntry.id": 118,
     "AuditEntry.target": _ENDPOINT,
     "CreatedKey.key": "a-new-key-that-is-shown-only-once",
+    "CreatedToken.token": "a-new-token-that-is-shown-only-once",
     "Delivery.id": _DELIVERY,
     "Delivery.state": "delivered",
     "Endpoint.id": _ENDPOINT,
@@ -101,6 +108,15 @@ VALUES: dict[str, Any] = {
     "Event.id": _EVENT,
     "EventType.description": "An order was paid.",
     "EventType.name": "order.paid",
+    "Fetched.acknowledge_within_s": 15,
+    "FetchedEvent.attempt": 1,
+    "FetchedEvent.headers": {
+        "webhook-id": _EVENT,
+        "webhook-timestamp": "1894017600",
+        "webhook-signature": "v1,ZXhhbXBsZSBvbmx5",
+    },
+    "FetchedEvent.id": _EVENT,
+    "FetchedEvent.receipt": _RECEIPT,
     "Hold.held": True,
     "Hold.reason": "Maintenance",
     "Hold.since": _TIME,
@@ -127,6 +143,8 @@ VALUES: dict[str, Any] = {
             "created_at": _TIME,
         }
     ],
+    "Token.id": _TOKEN,
+    "Token.name": "warehouse",
     "Trouble.lost": 12,
     "Trouble.oldest_lost_at": _TIME,
     "Trouble.reason": "attempts_exhausted",

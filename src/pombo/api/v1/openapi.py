@@ -11,7 +11,7 @@ from typing import Any
 import msgspec
 
 from pombo import models
-from pombo.api.operation import Operation, Routes
+from pombo.api.operation import Grant, Operation, Routes
 from pombo.api.v1 import examples
 from pombo.api.v1.error_codes import CODES
 from pombo.api.v1.glossary import explain
@@ -63,7 +63,8 @@ def document(groups: Sequence[Routes]) -> Json:
         "components": {
             "schemas": {name: _for_clients(name, components[name]) for name in sorted(components)},
             "securitySchemes": {
-                "key": {"type": "http", "scheme": "bearer", "description": _ABOUT_KEYS}
+                "key": {"type": "http", "scheme": "bearer", "description": _ABOUT_KEYS},
+                "token": {"type": "http", "scheme": "bearer", "description": _needs("pull")},
             },
         },
     }
@@ -94,7 +95,9 @@ def _responses(statuses: Sequence[int], content: Json | None) -> Json:
     return {str(status): {"description": HTTPStatus(status).phrase, **body} for status in statuses}
 
 
-def _needs(scope: models.Scope) -> str:
+def _needs(scope: Grant) -> str:
+    if scope == "pull":
+        return "Needs a token of a pull endpoint, in place of a key."
     return f"Needs a key with the scope `{'` or `'.join(dict.fromkeys([scope, 'admin']))}`."
 
 
@@ -118,6 +121,8 @@ def _describe(operation: Operation, schemas: dict[Any, Json], components: Json) 
         "responses": _responses(operation.statuses, streamed or content(operation.answer))
         | _responses(sorted(refusals), _PROBLEM),
     }
+    if operation.scope == "pull":
+        described["security"] = [{"token": []}]
     if operation.body:
         described["requestBody"] = {
             "required": bool(components[operation.body.__name__].get("required")),

@@ -43,8 +43,9 @@ def _curl(operation: Json) -> str:
             query[each["name"]] = each["example"]
     method = "" if operation["method"] == "get" else f"-X {operation['method'].upper()} "
     lines = [f'curl {method}"$POMBO_URL{path}{"?" if query else ""}{urlencode(query)}"']
-    if operation.get("security") != []:
-        lines.append('-H "Authorization: Bearer $POMBO_API_KEY"')
+    for scheme in operation.get("security", [{"key": []}]):
+        variable = "POMBO_API_KEY" if "key" in scheme else "POMBO_PULL_TOKEN"
+        lines.append(f'-H "Authorization: Bearer ${variable}"')
     if body := operation.get("requestBody"):
         example = json.dumps(body["content"]["application/json"]["example"])
         lines += ['-H "Content-Type: application/json"', f"-d {shlex.quote(example)}"]

@@ -67,14 +67,18 @@ def encode_post(request: Request, target: Target, challenge: str | None) -> byte
 
 
 def signatures_of(request: Request) -> str:
-    return " ".join([_sign(request, secret) for secret in request.secrets])
+    return sign(request.secrets, request.event_id, request.timestamp_s, request.body)
 
 
-def _sign(request: Request, secret: str) -> str:
+def sign(secrets: list[str], event_id: str, timestamp_s: int, body: bytes) -> str:
+    """The value of `webhook-signature`."""
+    return " ".join([_sign(secret, event_id, timestamp_s, body) for secret in secrets])
+
+
+def _sign(secret: str, event_id: str, timestamp_s: int, body: bytes) -> str:
     if key_type_of(secret) == "ed25519":
-        return ed25519.sign(secret, request.event_id, request.timestamp_s, request.body)
-    moment = datetime.fromtimestamp(request.timestamp_s, UTC)
-    return _hmac(secret).sign(request.event_id, moment, request.body)
+        return ed25519.sign(secret, event_id, timestamp_s, body)
+    return _hmac(secret).sign(event_id, datetime.fromtimestamp(timestamp_s, UTC), body)
 
 
 def encode_form(target: Target, form: str, basic_token: str) -> bytes:

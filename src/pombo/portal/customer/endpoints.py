@@ -3,7 +3,7 @@
 from starlette.responses import Response
 
 from pombo.domain.refusal import not_found
-from pombo.operations import accounts, catalogue, portal_queries
+from pombo.operations import accounts, catalogue, portal_queries, pull_tokens
 from pombo.portal.customer import deliveries, editing, unmatched
 from pombo.portal.customer.forms import EndpointForm
 from pombo.portal.page import ENDPOINT, PORTAL, Pages
@@ -36,6 +36,7 @@ async def show_endpoint(visit: Visit) -> Response:
         policy=accounts.get_policy(visit.engine, visit.account.policy),
         secret_status=await portal_queries.secret_status(*visit.endpoint),
         stopped_by=await portal_queries.find_stopping_attempt(visit.engine, activity.endpoint),
+        tokens=await pull_tokens.list_tokens(*visit.endpoint),
         changes=await portal_queries.list_changes(*visit.endpoint),
         types=[each.name for each in types],
         unknown_types=unmatched.unknown_types(activity.endpoint.event_types or [], types),

@@ -50,6 +50,7 @@ class Connection(asyncio.Protocol):
         """A client that has sent a whole request may close its side and still read the answer."""
         if self._exchange and self._body.complete:
             self._exchange.request.keep_alive = False
+            self._exchange.urge()  # It may also have gone altogether, which looks the same.
             return True
         self._stop_serving()
         return False
@@ -159,10 +160,13 @@ class Connection(asyncio.Protocol):
     def close_unless_serving(self) -> None:
         if self._exchange is None:
             self.close()
+        else:
+            self._exchange.urge()
 
     def _stop_serving(self) -> None:
         if self._exchange:
             self._exchange.end()
+            self._exchange.urge()
         self._exchange, self._input, self._closing, self._idle = None, b"", True, False
 
     def tick(self, elapsed_s: float, full: bool) -> None:

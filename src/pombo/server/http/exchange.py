@@ -32,6 +32,7 @@ class Exchange:
         self._start: Message = {}
         self._chunked = False
         self._changed: asyncio.Event | None = None  # Most requests never wait, and need none.
+        self._hurry: asyncio.Future[None] | None = None
 
     async def run(self, app: ASGIApp) -> None:
         request = self.request
@@ -48,6 +49,7 @@ class Exchange:
             "headers": request.headers,
             "client": self._connection.peer,
             "server": self._connection.address,
+            "pombo.hurry": self.hurry,
         }
         try:
             await app(scope, self._receive, self._send)
@@ -57,6 +59,15 @@ class Exchange:
             if not self._over:
                 failure = Refusal("internal_error", "Something failed. See Pombo's log.")
                 self._connection.refuse(failure)
+
+    def hurry(self) -> asyncio.Future[None]:
+        """For an app that waits on purpose. It is done once the client or the server is leaving."""
+        self._hurry = self._hurry or asyncio.Future()
+        return self._hurry
+
+    def urge(self) -> None:
+        if not self.hurry().done():
+            self.hurry().set_result(None)
 
     def wake(self) -> None:
         if self._changed:
