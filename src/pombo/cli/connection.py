@@ -59,9 +59,7 @@ def connect(url: str | None, api_key: str | None, data_dir: str) -> Iterator["Po
     """A client, whose errors end the command with a message and not a traceback."""
     from pombo.client import Pombo, PomboError
 
-    local_url = _read(Path(data_dir, "url"))
-    url = (url or local_url or DEFAULT_URL).rstrip("/")
-    is_local = local_url is not None and url == local_url.rstrip("/")
+    url, is_local = find_server(url, data_dir)
     if not api_key and is_local:
         api_key = _read(Path(data_dir, "api_key"))
     if not api_key:
@@ -77,6 +75,13 @@ def connect(url: str | None, api_key: str | None, data_dir: str) -> Iterator["Po
             yield client
     except (PomboError, ValueError) as error:
         raise click.ClickException(printable(str(error))) from error
+
+
+def find_server(url: str | None, data_dir: str) -> tuple[str, bool]:
+    """The server's URL, and whether it is the one running on the data directory."""
+    local_url = _read(Path(data_dir, "url"))
+    url = (url or local_url or DEFAULT_URL).rstrip("/")
+    return url, local_url is not None and url == local_url.rstrip("/")
 
 
 def _read(path: Path) -> str | None:

@@ -107,6 +107,10 @@ def settings_from(config: str | None) -> "Settings":
         raise click.ClickException(printable(str(error))) from None
 
 
+def one_endpoint(command: Command) -> Command:
+    return click.argument("account")(click.argument("endpoint")(command))
+
+
 def one_more(limit: int | None) -> int | None:
     """How many to fetch, so that a table can tell whether it shows them all."""
     return limit and limit + 1

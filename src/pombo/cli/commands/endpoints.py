@@ -10,6 +10,7 @@ import msgspec
 from pombo.cli.blocks import changed_blocks, set_option
 from pombo.cli.commands.deliveries import ATTEMPT_COLUMNS
 from pombo.cli.commands.importing import import_endpoints
+from pombo.cli.commands.tokens import tokens
 from pombo.cli.options import (
     Command,
     channel_option,
@@ -18,6 +19,7 @@ from pombo.cli.options import (
     given,
     limit_options,
     metadata_option,
+    one_endpoint,
     one_more,
     rate_option,
     remote,
@@ -107,21 +109,18 @@ def _key_options(command: Command) -> Command:
     return secret(key_type(command))
 
 
-def _one_endpoint(command: Command) -> Command:
-    return click.argument("account")(click.argument("endpoint")(command))
-
-
 @click.group()
 def endpoints() -> None:
     """Manage endpoints: the URLs that an account's events are sent to."""
 
 
 endpoints.add_command(import_endpoints)
+endpoints.add_command(tokens)
 
 
 @endpoints.command()
 @click.argument("account")
-@click.argument("target", metavar="URL")
+@click.argument("target", metavar="[URL]", default="")
 @click.option("--kind", type=choice(EndpointKind), help="By default, webhook.")
 @_field_options
 @click.option("--environment", help="By default, the server's first.")
@@ -129,7 +128,7 @@ endpoints.add_command(import_endpoints)
 @click.option("--verified", is_flag=True, help="Start active, even if the policy has a challenge.")
 @remote
 def create(pombo: Pombo, out: Output, account: str, target: str, **options: Any) -> None:
-    """Add an endpoint, and print it with its secret."""
+    """Add an endpoint, and print it with its secret. Only --kind pull takes no URL."""
     blocks = changed_blocks(options.pop("settings"), Blocks())
     out.record(pombo.create_endpoint(account, target, **_fields(**options), **blocks))
 
@@ -159,7 +158,7 @@ def list_endpoints(
 
 
 @endpoints.command()
-@_one_endpoint
+@one_endpoint
 @remote
 def show(pombo: Pombo, out: Output, account: str, endpoint: str) -> None:
     """Show an endpoint."""
@@ -167,7 +166,7 @@ def show(pombo: Pombo, out: Output, account: str, endpoint: str) -> None:
 
 
 @endpoints.command()
-@_one_endpoint
+@one_endpoint
 @click.option("--new-url", metavar="URL", help="Where to send from now on.")
 @_field_options
 @clear_option(
@@ -197,7 +196,7 @@ def update(
 
 
 @endpoints.command()
-@_one_endpoint
+@one_endpoint
 @click.confirmation_option(prompt="Remove the endpoint, and cancel its pending deliveries?")
 @remote
 def delete(pombo: Pombo, out: Output, account: str, endpoint: str) -> None:
@@ -207,7 +206,7 @@ def delete(pombo: Pombo, out: Output, account: str, endpoint: str) -> None:
 
 
 @endpoints.command()
-@_one_endpoint
+@one_endpoint
 @remote
 def test(pombo: Pombo, out: Output, account: str, endpoint: str) -> None:
     """Send a test. The exit code is 1 if it fails."""
@@ -218,7 +217,7 @@ def test(pombo: Pombo, out: Output, account: str, endpoint: str) -> None:
 
 
 @endpoints.command()
-@_one_endpoint
+@one_endpoint
 @remote
 def activate(pombo: Pombo, out: Output, account: str, endpoint: str) -> None:
     """Start sending. Unless it was paused, it must pass a test first."""
@@ -226,7 +225,7 @@ def activate(pombo: Pombo, out: Output, account: str, endpoint: str) -> None:
 
 
 @endpoints.command()
-@_one_endpoint
+@one_endpoint
 @remote
 def pause(pombo: Pombo, out: Output, account: str, endpoint: str) -> None:
     """Hold the endpoint's deliveries."""
@@ -234,7 +233,7 @@ def pause(pombo: Pombo, out: Output, account: str, endpoint: str) -> None:
 
 
 @endpoints.command()
-@_one_endpoint
+@one_endpoint
 @remote
 def secret(pombo: Pombo, out: Output, account: str, endpoint: str) -> None:
     """Print what the receiver verifies with: the secret, or the public key."""
@@ -243,7 +242,7 @@ def secret(pombo: Pombo, out: Output, account: str, endpoint: str) -> None:
 
 
 @endpoints.command()
-@_one_endpoint
+@one_endpoint
 @_key_options
 @click.option("--grace", default="24h", show_default=True, help="How long the old one also signs.")
 @remote

@@ -4,7 +4,7 @@ import os
 
 import click
 
-from pombo.cli.connection import connect, connection_options
+from pombo.cli.connection import RETRIES, connect, connection_options, find_server
 from pombo.cli.text import printable
 from pombo.domain import ed25519
 from pombo.domain.refusal import Refusal
@@ -67,6 +67,20 @@ def _url(text: str) -> str:
 @click.option(
     "--public-url", type=_url, metavar="URL", help="Register this URL, such as a tunnel's."
 )
+@click.option("--pull", is_flag=True, help="Fetch from a pull endpoint. No port is opened.")
+@click.option(
+    "--token",
+    envvar="POMBO_PULL_TOKEN",
+    show_envvar=True,
+    metavar="pull_...",
+    help="With --pull, the endpoint's token. Not needed with --account.",
+)
+@click.option(
+    "--forward-to",
+    type=_url,
+    metavar="URL",
+    help="With --pull, post each event here, and acknowledge it after a 2xx.",
+)
 @connection_options
 def listen(
     account: str | None,
@@ -76,6 +90,9 @@ def listen(
     status: int,
     delay: float,
     public_url: str | None,
+    pull: bool,
+    token: str | None,
+    forward_to: str | None,
     url: str | None,
     api_key: str | None,
     data_dir: str,
@@ -84,7 +101,15 @@ def listen(
 
     With --account, beside `pombo serve --dev`, it creates the account if need be, then registers,
     tests and activates itself. --status and --delay apply from then on.
+
+    With --pull it fetches events instead of being sent them, so it works with a distant server and
+    needs no tunnel.
     """
+    if pull:
+        _refuse_given("with --pull", "host", "port", "delay", "public_url")
+        return _pull(account, token, secret, forward_to, status, url, api_key, data_dir)
+    _refuse_given("without --pull", "token", "forward_to")
+
     import uvloop  # Imported late, so that --help stays quick.
 
     from pombo.cli.listen.listener import Listener
@@ -104,3 +129,45 @@ def listen(
             # The next run would get another random port, so such an endpoint is removed on exit.
             keep = port != 0 or public_url is not None
             uvloop.run(listener.run_registered(pombo, account, secret, keep))
+
+
+def _refuse_given(when: str, *names: str) -> None:
+    source_of = click.get_current_context().get_parameter_source
+    for name in names:
+        if source_of(name) is click.core.ParameterSource.COMMANDLINE:
+            raise click.UsageError(f"--{name.replace('_', '-')} cannot be used {when}.")
+
+
+def _pull(
+    account: str | None,
+    token: str | None,
+    secret: str | None,
+    forward_to: str | None,
+    status: int,
+    url: str | None,
+    api_key: str | None,
+    data_dir: str,
+) -> None:
+    import uvloop
+
+    from pombo.cli.listen.puller import Puller
+    from pombo.client import AsyncPombo, PomboError
+
+    if forward_to:
+        _refuse_given("with --forward-to", "status")
+    server, is_local = find_server(url, data_dir)
+    puller = Puller(
+        lambda key: AsyncPombo(server, key, retries=RETRIES, trust_env=not is_local),
+        forward_to,
+        status,
+    )
+    if account:
+        _refuse_given("with --account", "token")
+        with connect(url, api_key, data_dir) as pombo:
+            return uvloop.run(puller.run_registered(pombo, account, secret))
+    if not token:
+        raise click.UsageError("--pull needs --token, or POMBO_PULL_TOKEN, or else --account.")
+    try:
+        uvloop.run(puller.run_with_token(token, secret))
+    except (PomboError, ValueError) as error:
+        raise click.ClickException(printable(str(error))) from error
