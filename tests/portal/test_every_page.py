@@ -129,3 +129,15 @@ async def test_every_page_fits_in_a_very_wide_font(browser, world, url):
             if await page.evaluate("document.documentElement.scrollWidth") > width:
                 faults.append((name, width, await page.evaluate(STICKING_OUT)))
     assert not faults, "\n".join(map(str, faults))
+
+
+async def test_saving_an_untouched_form_changes_nothing(browser, world, url):
+    paths = await stage_every_option(world)
+    page = await browser.new_page()
+    home = await enter(page, url + await link(world, "options"))
+    before = await world.pages("/v1/accounts/options/endpoints")
+    for path in (each for each in paths if each.endswith("/edit")):
+        await page.goto(home + path)
+        await submit(page)
+        await expect(page.get_by_role("status")).to_contain_text("Changes saved")
+    assert await world.pages("/v1/accounts/options/endpoints") == before
