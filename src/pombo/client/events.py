@@ -36,6 +36,7 @@ class BatchItem(TypedDict):
     idempotency_key: NotRequired[str | None]
     channels: NotRequired[list[str] | None]
     tags: NotRequired[list[str] | None]
+    traceparent: NotRequired[str | None]
 
 
 class _Results(msgspec.Struct):
@@ -78,12 +79,12 @@ class EventCalls:
         idempotency_key: str | None = None,
         channels: list[str] | None = None,
         tags: list[str] | None = None,
+        traceparent: str | None = None,
     ) -> Request[Published]:
         """Publish one event. `data` is a value to write as JSON, or JSON already as bytes."""
         key = _key(idempotency_key)
-        event = NewEvent(
-            type, as_json(data), environment, occurred_at, key, channels=channels, tags=tags
-        )
+        event = NewEvent(type, as_json(data), environment, occurred_at, key)
+        event.channels, event.tags, event.traceparent = channels, tags, traceparent
         path, body = route("accounts", account, "events"), msgspec.json.encode(event)
         return Request("POST", path, json_of(Published), body, idempotent=True)
 

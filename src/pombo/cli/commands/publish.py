@@ -39,6 +39,7 @@ _FULL_BYTES = MAX_BATCH_BYTES // 4
     help="Something to find the event by, such as order:1234. Can be repeated.",
 )
 @channel_option("A channel of the event.")
+@click.option("--traceparent", help="The W3C trace context that the event belongs to.")
 @click.option("--file", type=click.File("rb"), help="JSON Lines to publish; - is standard input.")
 @click.option(
     "--key-prefix",
@@ -61,7 +62,7 @@ def publish(
 
     \b
     Each line of a file is one object, and may also have
-    "environment", "occurred_at", "channels", "tags" and "idempotency_key":
+    "environment", "occurred_at", "channels", "tags", "traceparent" and "idempotency_key":
       {"account": "acme", "type": "invoice.paid", "data": {"id": 7}}
     """
     if file and not given(account=account, **fields):
@@ -108,6 +109,7 @@ def _batches(lines: Lines[BatchEvent], prefix: str | None) -> Iterator[dict[int,
             "occurred_at": event.occurred_at,
             "channels": event.channels,
             "tags": event.tags,
+            "traceparent": event.traceparent,
             "idempotency_key": event.idempotency_key or (f"{prefix}:{number}" if prefix else None),
         }
         size += len(event.data)
