@@ -44,6 +44,8 @@ class AttemptFilter(Struct, frozen=True):
 
 
 def _event_conditions(wanted: EventFilter, kept_since: int) -> list[Condition]:
+    # These only test rows that were found another way. `+ 0` and `|| ''` keep the planner from
+    # choosing an index for them.
     conditions: list[Condition] = [("e.created_at + 0 >= ?", kept_since)]
     if wanted.types:
         conditions.append(("e.type || '' = ANY(?)", list(wanted.types)))
@@ -185,7 +187,7 @@ async def attempts_of_event(
 ) -> Found[Row]:
     """The attempts' keys."""
     filters = [*_attempt_conditions(wanted), _event_passes("a.event_id", of_events, 0)]
-    if endpoint_id:
+    if endpoint_id:  # `|| ''` keeps the planner to the primary key, as in `_IS_LATEST`.
         to_endpoint = f"{_OF_DELIVERY} AND d.endpoint_id || '' = ?", endpoint_id
         filters.append(has_row("deliveries d", [to_endpoint]))
     # The sum keeps the planner away from the index of all attempts by age.
