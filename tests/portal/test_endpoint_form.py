@@ -35,7 +35,7 @@ async def edit(world, endpoint):
 
 def marked(page):
     """The name and value of each field that is marked as wrong."""
-    found = re.findall(r'name="(\w+)"[^>]*? value="([^"]*)"[^>]*aria-invalid', page.text)
+    found = re.findall(r'name="([\w.]+)"[^>]*? value="([^"]*)"[^>]*aria-invalid', page.text)
     return [(name, html.unescape(value)) for name, value in found]
 
 
@@ -59,16 +59,33 @@ async def test_a_field_that_both_changed_is_a_conflict_until_saved_again(world, 
     assert (await world.get(path_of(endpoint)))["description"] == "Mine"
 
 
-async def test_a_conflict_shows_each_setting_of_a_connection_with_its_secret_masked(world):
+@pytest.fixture
+async def broker(world):
     await world.account()
     login = {"username": "shop", "password": "hidden"}
-    endpoint = await world.endpoint("amqps://h.test/", kind="rabbitmq", rabbitmq=login)
-    visitor, path = await customer(world), f"endpoints/{endpoint['id']}/edit"
-    form = hidden_fields(await visitor.get(path)) | {"url": endpoint["url"]}
-    await world.edit(endpoint, rabbitmq=login | {"username": "theirs"})
-    typed = {"rabbitmq.username": "mine", "rabbitmq.password": "***"}
-    said = prose(await visitor.post(path, **form | typed))
+    return await world.endpoint("amqps://h.test/", kind="rabbitmq", rabbitmq=login)
+
+
+@pytest.fixture
+async def edit_login(world, broker):
+    visitor, path = await customer(world), f"endpoints/{broker['id']}/edit"
+    form = hidden_fields(await visitor.get(path)) | {"url": broker["url"]}
+    return lambda username, password: visitor.post(
+        path, **form | {"rabbitmq.username": username, "rabbitmq.password": password}
+    )
+
+
+async def test_a_conflict_lists_a_connections_settings(world, broker, edit_login):
+    await world.edit(broker, rabbitmq={"username": "theirs", "password": "hidden"})
+    said = prose(await edit_login("mine", "***"))
     assert "rabbitmq.password: *** rabbitmq.username: theirs" in said
+
+
+async def test_the_mask_of_a_connections_secret_cannot_be_edited(edit_login):
+    for password in ("***new", "**"):
+        page = await edit_login("shop", password)
+        assert marked(page) == [("rabbitmq.password", password)] and "cannot be edited" in page.text
+    assert "Changes saved" in (await edit_login("shop", "new")).text
 
 
 async def test_a_filter_can_change_from_one_to_true(world, endpoint, edit):

@@ -83,6 +83,7 @@ async def edit_endpoint(visit: Visit) -> Response:
     if faults := rows.find_faults(form, saved):
         return await _form_page(visit, form, 422, faults=faults, **context)
     try:
+        rows.refuse_edited_masks(form, saved)
         before = saved.fields()
         changed = {name: v for name, v in form.fields().items() if not _same(v, before.get(name))}
         change = convert(changed, models.EndpointChange)

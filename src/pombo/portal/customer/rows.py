@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
 from pombo.domain import headers
+from pombo.domain.refusal import invalid
 from pombo.models import MASK, MAX_NAME
 from pombo.portal.customer.forms import MAX_ROWS, MAX_VALUES, EndpointForm, Pairs, read_values
 
@@ -37,6 +38,14 @@ def masked_headers(form: EndpointForm) -> Faults:
     """The rows that must be typed again because the URL leads to another server."""
     masked = [index for index, (_, value) in enumerate(form.headers) if value == MASK]
     return {"headers": dict.fromkeys(masked, RowFault("value", "needed_again"))}
+
+
+def refuse_edited_masks(form: EndpointForm, saved: EndpointForm) -> None:
+    """A block's secret has a mask like a header's, but it is a field of its own and not a row."""
+    for block, settings in saved.blocks.items():
+        for field, shown in settings.items():
+            if shown == MASK and _has_part_of_mask(form.blocks.get(block, {}).get(field, "")):
+                raise invalid(f"{block}.{field}", "give the whole value.", case="mask_edited")
 
 
 def _filter_faults(rows: Pairs) -> _Found:
