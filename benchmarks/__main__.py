@@ -20,6 +20,7 @@ from benchmarks import (  # noqa: F401 (workloads)
     interfaces,
     kinds,
     large_accounts,
+    pulling,
     svix_api,
     systems,
     tracing,

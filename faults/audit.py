@@ -62,7 +62,12 @@ def _count_lost(ledger, deliveries):
 
 
 def _count_duplicates(ledger, attempts):
-    interrupted = Counter((e, path) for e, path, *_, error in attempts if error == "interrupted")
+    """A consumer's result that never reached Pombo is on record as a timeout."""
+    interrupted = Counter(
+        (event_id, path)
+        for event_id, path, *_, error in attempts
+        if error == ("timeout" if workload.is_pulled(path) else "interrupted")
+    )
     total = 0
     for path, received in ledger.received.items():
         for number, times in received.items():
@@ -86,9 +91,12 @@ def _check_caps(ledger, deliveries, attempts):
 
 def _check_leases(ledger, attempts):
     """Check the concurrency limits. An attempt with no result counts for its whole lease."""
-    changes = defaultdict(list)
-    for _, path, started_at, duration_us, _ in attempts:
-        ended_at = started_at + (duration_us or workload.LEASE_S * _SECOND)
+    ends, changes = defaultdict(int), defaultdict(list)
+    for number, (_, path, started_at, duration_us, _) in enumerate(attempts):
+        # The attempts of a pulled batch start together, and hold one slot until the last ends.
+        slot = path, started_at, None if workload.is_pulled(path) else number
+        ends[slot] = max(ends[slot], started_at + (duration_us or workload.LEASE_S * _SECOND))
+    for (path, started_at, _), ended_at in ends.items():
         for holder in (
             ("endpoint", path, workload.slots(path)),
             ("account", account_of(path), workload.ACCOUNT_SLOTS),

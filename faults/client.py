@@ -14,7 +14,7 @@ class Client:
     def __init__(self):
         self._idle = defaultdict(list)
 
-    async def post(self, port, path, body):
+    async def post(self, port, path, body, key=API_KEY):
         """The status and the body of the answer. Raises OSError if there is none."""
         idle = self._idle[port]
         reader, writer = idle.pop() if idle else await asyncio.open_connection("127.0.0.1", port)
@@ -23,7 +23,7 @@ class Client:
         try:
             if writer.is_closing():
                 raise ConnectionResetError
-            writer.writelines([_HEAD % (path.encode(), API_KEY.encode(), len(body)), body])
+            writer.writelines([_HEAD % (path.encode(), key.encode(), len(body)), body])
             while not answer.complete:
                 if not (chunk := await reader.read(2**18)):
                     raise ConnectionResetError

@@ -8,6 +8,7 @@ QUOTA = 150
 BACKLOG = 100
 
 ACCOUNTS = [f"account-{number}" for number in range(24)]
+PULLING = [f"pulling-{number}" for number in range(4)]  # Only some faults have these.
 CAPPED = "capped"  # It is sent more than its quota and its backlog allow.
 
 # Every account has a plain endpoint that takes all types, and an ordered one that takes only these.
@@ -57,6 +58,10 @@ def account_of(path):
 
 def is_ordered(path):
     return path.endswith("/ordered")
+
+
+def is_pulled(path):
+    return account_of(path) in PULLING
 
 
 def slots(path):

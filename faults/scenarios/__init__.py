@@ -6,6 +6,7 @@ import uvloop
 
 from faults.scenarios import accounts, clients, database, deploys, machine, outbox, processes
 from faults.scenarios.kinds import with_kinds
+from faults.scenarios.pulling import with_consumers
 from faults.scenarios.stores import on_postgres, on_sqlite
 from faults.trial import Trial
 
@@ -15,6 +16,10 @@ FAULTS = {
     "kill-kinds-sqlite": partial(processes.kill, on=partial(with_kinds, on=on_sqlite), kills=20),
     "kill-kinds-postgres": partial(
         processes.kill, on=partial(with_kinds, on=on_postgres), kills=20
+    ),
+    "kill-pull-sqlite": partial(processes.kill, on=partial(with_consumers, on=on_sqlite), kills=20),
+    "kill-pull-postgres": partial(
+        processes.kill, on=partial(with_consumers, on=on_postgres), kills=20
     ),
     "rolling-restart": processes.rolling_restart,
     "restart-behind-nginx": deploys.restart_behind_nginx,

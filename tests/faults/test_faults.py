@@ -6,6 +6,7 @@ from tests.support.postgres import require
 ON_SQLITE = {
     "kill-sqlite",
     "kill-kinds-sqlite",
+    "kill-pull-sqlite",
     "disk-full",
     "bad-clients",
     "overload-sqlite",
