@@ -4,7 +4,7 @@ import pytest
 from structlog.testing import capture_logs
 
 from pombo.domain.times import DAY, MINUTE, SECOND
-from pombo.operations import console_queries
+from pombo.operations.pages import console_queries
 from pombo.operations.paging import Paging
 from pombo.rules import overdue, publishing, results
 from tests.support.world import HOLD, URL, A, World, path_of, refusal, sqlite_only

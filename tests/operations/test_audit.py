@@ -3,7 +3,7 @@
 import pytest
 
 from pombo.domain.times import DAY, MINUTE
-from pombo.store import audit
+from pombo.store.access import audit
 from tests.support.world import A, moment, path_of, refusal, sqlite_only, stamp
 
 ERASED = {"key_id": None, "actor": None, "environment": None, "target": None, "details": {}}

@@ -4,7 +4,7 @@ import re
 import pytest
 
 from pombo.api.app import GROUPS
-from pombo.operations import keys
+from pombo.operations.access import keys
 from tests.support.world import A, World, refusal
 
 OPERATIONS = [operation for routes in GROUPS for operation in routes]

@@ -7,7 +7,7 @@ from pombo import models
 from pombo.domain.times import HOUR
 from pombo.operations import resending
 from pombo.rules import resending as rules
-from pombo.store import deliveries
+from pombo.store.history import deliveries
 from tests.support.world import HOLD, START, World, stamp
 
 SINCE = stamp(START)

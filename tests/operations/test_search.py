@@ -7,7 +7,7 @@ import pytest
 from pombo.domain.times import DAY, MINUTE
 from pombo.operations.search import finding, scan
 from pombo.rules import type_index
-from pombo.store import deliveries, search
+from pombo.store.history import deliveries, search
 from tests.support.world import A, moment, refusal, sqlite_only, stamp
 
 

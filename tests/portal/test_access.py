@@ -4,7 +4,7 @@ import re
 import pytest
 
 from pombo.domain.times import DAY, HOUR, MINUTE
-from pombo.operations import sessions
+from pombo.operations.access import sessions
 from pombo.portal import PAGES
 from pombo.portal.page import PORTAL
 from tests.portal.visitor import Visitor, customer, link, operator

@@ -3,7 +3,7 @@ import sys
 
 from pombo.domain.outcome import Outcome
 from pombo.domain.times import MINUTE
-from pombo.operations import console_queries
+from pombo.operations.pages import console_queries
 from pombo.operations.paging import Paging
 from pombo.telemetry.chart_totals import ChartTotals
 from tests.portal.scene import stage

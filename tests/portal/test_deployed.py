@@ -14,7 +14,8 @@ from pombo import models
 from pombo.config import Settings
 from pombo.destinations.webhook.resolver import DnsResolver
 from pombo.engine import Engine
-from pombo.operations import accounts, sessions
+from pombo.operations import accounts
+from pombo.operations.access import sessions
 from pombo.server.front import create_front
 from tests.portal.browsing import enter, in_both_browsers, poll_now
 from tests.portal.visitor import Visitor, prose

@@ -9,7 +9,7 @@ from playwright.async_api import expect
 from starlette.routing import compile_path
 
 from pombo import models
-from pombo.operations import sessions
+from pombo.operations.access import sessions
 from pombo.portal import PAGES
 from tests.portal.browsing import enter
 from tests.portal.scene import stage, stage_every_option

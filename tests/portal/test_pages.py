@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from pombo.domain.outcome import Outcome
 from pombo.domain.times import DAY, HOUR, MINUTE
-from pombo.operations import portal_queries
+from pombo.operations.pages import portal_queries
 from pombo.portal.customer.forms import read_values, write_values
 from tests.portal.visitor import customer, operator
 from tests.support.world import URL, path_of, stamp

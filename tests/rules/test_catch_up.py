@@ -7,7 +7,7 @@ import pytest
 
 from pombo.domain.outcome import Outcome
 from pombo.domain.times import DAY, HOUR, MINUTE, SECOND
-from pombo.store import queues
+from pombo.store.turn import queues
 from tests.support.world import HOLD, outcome, sqlite_only
 
 REFUSED = Outcome(error="connection_error", sent=False)

@@ -5,7 +5,8 @@ import pytest
 from benchmarks import filling
 from pombo.domain.times import DAY, NEVER
 from pombo.operations.search.scan import Filters, Scan
-from pombo.store import accounts, deliveries, search
+from pombo.store import accounts
+from pombo.store.history import deliveries, search
 
 EVENTS = 8000
 PAGE = 11

@@ -7,7 +7,7 @@ from starlette.routing import BaseRoute, Route
 from pombo.api import wire
 from pombo.engine import Engine
 from pombo.engine.turn.inbox import unavailable
-from pombo.operations import keys
+from pombo.operations.access import keys
 from pombo.telemetry import metrics
 
 

@@ -13,7 +13,7 @@ from pombo.api.operation import Call, Grant, Operation, Reply
 from pombo.domain.refusal import Refusal
 from pombo.engine import Engine
 from pombo.engine.turn.inbox import unavailable
-from pombo.operations import keys
+from pombo.operations.access import keys
 from pombo.store import Unavailable
 
 log = structlog.get_logger()

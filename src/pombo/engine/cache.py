@@ -8,8 +8,9 @@ from contextlib import asynccontextmanager
 from pombo.checker.schemas import Schema
 from pombo.models import Scope
 from pombo.rules.holding import NEVER_HELD, ServiceHold
-from pombo.store import Store, Transaction, Unavailable, catalogue, holds, keys
-from pombo.store.audit import Who
+from pombo.store import Store, Transaction, Unavailable, catalogue, holds
+from pombo.store.access import keys
+from pombo.store.access.audit import Who
 from pombo.store.migrate import get_fact, glance_at_fact, set_fact
 from pombo.store.polling import poll
 

@@ -15,9 +15,10 @@ from pombo.rules import overdue
 from pombo.rules.dispatch import LEASE_MARGIN
 from pombo.rules.locked_account import Changes, LockedAccount
 from pombo.rules.rebuilding import Queue, batches_of
-from pombo.store import Store, Transaction, accounts, holds, queues
+from pombo.store import Store, Transaction, accounts, holds
 from pombo.store.admin import recounting
 from pombo.store.endpoints import EndpointCache
+from pombo.store.turn import queues
 from pombo.store.vault import Vault
 
 _ACCOUNTS = 500

@@ -28,7 +28,8 @@ from pombo.engine.turn.loop import Loop
 from pombo.engine.unit_of_work import NodeContext, UnitOfWork
 from pombo.rules.dispatch import LEASE_MARGIN
 from pombo.rules.locked_account import LockedAccount
-from pombo.store import Clock, Store, StoreError, Transaction, Unavailable, accounts, audit
+from pombo.store import Clock, Store, StoreError, Transaction, Unavailable, accounts
+from pombo.store.access import audit
 from pombo.store.driver import LockedOut
 from pombo.store.endpoints import EndpointCache
 from pombo.store.vault import KEY_CHECK, Vault

@@ -8,7 +8,8 @@ from msgspec.structs import replace
 from pombo.engine.cache import KeyAndSchemaCache
 from pombo.engine.waking import wake_all
 from pombo.rules import holding
-from pombo.store import Store, Unavailable, audit, holds
+from pombo.store import Store, Unavailable, holds
+from pombo.store.access import audit
 
 _LONGEST_TURN_S = 5
 

@@ -7,7 +7,9 @@ from pombo.domain import envelopes
 from pombo.domain.records import Delivery, Endpoint, Lane
 from pombo.rules import editing, routing
 from pombo.rules.locked_account import LockedAccount
-from pombo.store import Store, Transaction, events, queues
+from pombo.store import Store, Transaction
+from pombo.store.history import events
+from pombo.store.turn import queues
 
 PAGE_ROWS = 500
 _PAGE_BYTES = 2 * 1024 * 1024  # A filter has to parse each body, at a few milliseconds a MiB.

@@ -18,8 +18,11 @@ from pombo.engine.unit_of_work import NodeContext, UnitOfWork, policy_of
 from pombo.models import DeliveryState
 from pombo.rules import limits
 from pombo.rules.rebuilding import Evidence, rebuild_lane
-from pombo.store import Store, Transaction, accounts, audit, deliveries, endpoints, queues
+from pombo.store import Store, Transaction, accounts, endpoints
+from pombo.store.access import audit
 from pombo.store.admin import recounting
+from pombo.store.history import deliveries
+from pombo.store.turn import queues
 from pombo.store.vault import Vault
 
 _ALL_ROWS = 2**31

@@ -7,7 +7,7 @@ from pombo.domain.refusal import Refusal
 from pombo.domain.times import SECOND
 from pombo.engine.turn.inbox import TURN_BYTES, Inbox
 from pombo.rules.locked_account import apply_cuts
-from pombo.store import deliveries, events, purging
+from pombo.store.history import deliveries, events, purging
 from pombo.store.polling import poll
 
 if TYPE_CHECKING:

@@ -17,8 +17,8 @@ from pombo.engine.turn.outbox_checks import OutboxChecks
 from pombo.rules import overdue
 from pombo.rules.locked_account import Changes, LockedAccount
 from pombo.store import Store, Transaction, pulling
-from pombo.store import changes as change_rows
 from pombo.store.endpoints import EndpointCache, require_whole
+from pombo.store.turn import changes as change_rows
 
 Watcher = Callable[[Changes], None]
 

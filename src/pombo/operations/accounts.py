@@ -15,8 +15,10 @@ from pombo.domain.refusal import Refusal, invalid, not_found
 from pombo.engine import Engine
 from pombo.operations import views
 from pombo.operations.paging import Paging
-from pombo.store import Transaction, accounts, audit, endpoints, notices, outbox
+from pombo.store import Transaction, accounts, endpoints
+from pombo.store.access import audit
 from pombo.store.svix import applications
+from pombo.store.turn import notices, outbox
 
 
 async def put_account(

@@ -10,8 +10,9 @@ from pombo.domain.refusal import Refusal, invalid, not_found
 from pombo.domain.words import Words
 from pombo.engine import Engine
 from pombo.operations.paging import Paging
-from pombo.store import Transaction, audit, catalogue
-from pombo.store.sessions import Grant
+from pombo.store import Transaction, catalogue
+from pombo.store.access import audit
+from pombo.store.access.sessions import Grant
 
 MAX_EVENT_TYPES = 2000
 _MAX_JSON_BYTES = 100 * 1024

@@ -15,7 +15,8 @@ from pombo.operations import views
 from pombo.operations.endpoint_checks import check_change, check_new
 from pombo.operations.paging import Paging, TimedPaging
 from pombo.rules import editing, states
-from pombo.store import Transaction, accounts, audit
+from pombo.store import Transaction, accounts
+from pombo.store.access import audit
 
 
 class EndpointQuery(TimedPaging):

@@ -14,7 +14,9 @@ from pombo.engine.unit_of_work import policy_of
 from pombo.operations import views
 from pombo.rules import waiting
 from pombo.rules.locked_account import Changes, LockedAccount, apply_cuts
-from pombo.store import Transaction, deliveries, queues
+from pombo.store import Transaction
+from pombo.store.history import deliveries
+from pombo.store.turn import queues
 
 
 async def listed(

@@ -18,8 +18,10 @@ from pombo.operations import explaining, views
 from pombo.operations.paging import Paging, TimedPaging, time_range
 from pombo.rules import publishing
 from pombo.rules.locked_account import apply_cuts, ending
-from pombo.store import Transaction, accounts, audit, deliveries, endpoints, events, tags
-from pombo.store.deliveries import Span
+from pombo.store import Transaction, accounts, endpoints
+from pombo.store.access import audit
+from pombo.store.history import deliveries, events, tags
+from pombo.store.history.deliveries import Span
 
 
 class DeliveryQuery(TimedPaging):

@@ -9,7 +9,8 @@ from pombo.engine import Engine, holding
 from pombo.operations.accounts import lock_account
 from pombo.operations.paging import Paging
 from pombo.rules import holding as hold_rules
-from pombo.store import Transaction, accounts, audit, holds
+from pombo.store import Transaction, accounts, holds
+from pombo.store.access import audit
 
 
 def is_held(engine: Engine, account: Account) -> bool:

@@ -7,8 +7,9 @@ from pombo.engine import Engine
 from pombo.engine.turn import intake
 from pombo.operations import views
 from pombo.operations.paging import Paging
-from pombo.store import audit, outbox
+from pombo.store.access import audit
 from pombo.store.driver import Row
+from pombo.store.turn import outbox
 
 
 async def list_rejects(engine: Engine, paging: Paging) -> models.Page[models.OutboxReject]:

@@ -20,7 +20,8 @@ from pombo.rules import publishing
 from pombo.rules.dispatch import LEASE_MARGIN
 from pombo.rules.locked_account import LockedAccount
 from pombo.rules.publishing import Publication
-from pombo.store import audit, deliveries
+from pombo.store.access import audit
+from pombo.store.history import deliveries
 
 _MANY_DELIVERIES = 8
 _BYTES_AT_A_STRETCH = 2 * 1024 * 1024  # Other tasks get to run after this much of a batch.

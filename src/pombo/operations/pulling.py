@@ -16,12 +16,14 @@ from pombo.domain.times import SECOND
 from pombo.domain.unservable import Unservable
 from pombo.engine import Engine
 from pombo.engine.unit_of_work import policy_of
-from pombo.operations.pull_tokens import Bearer, wrong_token
+from pombo.operations.access.pull_tokens import Bearer, wrong_token
 from pombo.rules import pulling
 from pombo.rules.dispatch import Start
 from pombo.rules.locked_account import LockedAccount
-from pombo.store import Transaction, events, queues
+from pombo.store import Transaction
 from pombo.store import pulling as pull_rows
+from pombo.store.history import events
+from pombo.store.turn import queues
 
 _PAUSE_AFTER_NOTHING_S = 0.01
 

@@ -17,7 +17,9 @@ from pombo.operations.endpoints import read_endpoint
 from pombo.operations.paging import time_range
 from pombo.rules import resending, states
 from pombo.rules.locked_account import apply_cuts
-from pombo.store import Transaction, audit, deliveries
+from pombo.store import Transaction
+from pombo.store.access import audit
+from pombo.store.history import deliveries
 
 _SCAN = 500
 _MAX_EXPIRED = 5000  # Expired events are counted in one statement, which has to be quick.

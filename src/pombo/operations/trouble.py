@@ -16,8 +16,10 @@ from pombo.domain.times import HOUR, MINUTE, to_datetime
 from pombo.engine import Engine
 from pombo.operations import explaining
 from pombo.operations.paging import Paging
-from pombo.store import Transaction, accounts, deliveries, losses, queues
-from pombo.store.losses import LONG_STEP, SHORT_STEP, EndpointFacts, Loss
+from pombo.store import Transaction, accounts
+from pombo.store.history import deliveries, losses
+from pombo.store.history.losses import LONG_STEP, SHORT_STEP, EndpointFacts, Loss
+from pombo.store.turn import queues
 
 # The length of a step of the console's charts, and how many steps there are.
 PERIODS: dict[models.Period, tuple[int, int]] = {"hour": (SHORT_STEP, 60), "day": (LONG_STEP, 48)}

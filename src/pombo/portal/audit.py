@@ -5,8 +5,8 @@ from typing import Any
 from starlette.responses import Response
 
 from pombo.domain.refusal import Refusal
-from pombo.operations import audit
-from pombo.operations.audit import AuditQuery
+from pombo.operations.access import audit
+from pombo.operations.access.audit import AuditQuery
 from pombo.portal.page import PORTAL, Pages
 from pombo.portal.visit import Visit, convert, read_time
 

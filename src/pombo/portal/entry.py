@@ -5,7 +5,7 @@ import re
 from starlette.responses import RedirectResponse, Response
 
 from pombo.domain.refusal import Refusal
-from pombo.operations import sessions
+from pombo.operations.access import sessions
 from pombo.portal.page import PORTAL, Pages
 from pombo.portal.visit import LOCALE_COOKIE, SESSION_COOKIE, Visit
 

@@ -16,10 +16,12 @@ from starlette.routing import Route
 from pombo.domain.refusal import Refusal
 from pombo.engine import Engine
 from pombo.engine.turn.inbox import unavailable
-from pombo.operations import portal_queries, sessions
+from pombo.operations.access import sessions
+from pombo.operations.pages import portal_queries
 from pombo.portal.page import Page
 from pombo.portal.visit import LOCALE_COOKIE, Visit
-from pombo.store import Unavailable, audit
+from pombo.store import Unavailable
+from pombo.store.access import audit
 
 _MAX_FORM_BYTES = 512 * 1024
 _MAX_OPEN_FORM_BYTES = 8 * 1024  # The limit for someone who has not signed in.

@@ -6,7 +6,7 @@ from urllib.parse import quote
 from starlette.responses import RedirectResponse, Response
 
 from pombo.domain.refusal import Refusal, not_found
-from pombo.operations import sessions
+from pombo.operations.access import sessions
 from pombo.portal.page import Pages
 from pombo.portal.visit import Visit
 

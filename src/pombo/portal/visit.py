@@ -15,10 +15,10 @@ from pombo import models
 from pombo.domain.refusal import Refusal, invalid
 from pombo.engine import Engine
 from pombo.operations import holds
+from pombo.operations.access.sessions import Realm, Session
 from pombo.operations.paging import Paging
-from pombo.operations.sessions import Realm, Session
 from pombo.portal.languages import choose_locale
-from pombo.store.sessions import Grant
+from pombo.store.access.sessions import Grant
 
 SESSION_COOKIE = "pombo_session"
 LOCALE_COOKIE = "pombo_locale"

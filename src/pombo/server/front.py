@@ -6,7 +6,7 @@ from starlette.types import ASGIApp
 
 from pombo.api import create_app
 from pombo.engine import Engine
-from pombo.operations import sessions
+from pombo.operations.access import sessions
 from pombo.portal import create_routes
 from pombo.store import Unavailable
 

@@ -10,7 +10,8 @@ from contextlib import suppress
 
 from pombo.domain.times import MINUTE, SECOND
 from pombo.rules.locked_account import ending
-from pombo.store import Store, Unavailable, accounts, losses, overview
+from pombo.store import Store, Unavailable, accounts
+from pombo.store.history import losses, overview
 from pombo.store.polling import poll
 from pombo.telemetry.counters import ATTEMPTS, PUBLISHED, UNDELIVERED, Counters
 

@@ -3,7 +3,7 @@
 from pombo.domain.times import MINUTE
 from pombo.models import Reason
 from pombo.rules.locked_account import Changes
-from pombo.store.losses import Loss
+from pombo.store.history.losses import Loss
 
 
 class LossCounter:

@@ -10,7 +10,8 @@ from prometheus_client import Metric, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily
 
 from pombo.domain.times import SECOND
-from pombo.store import Store, Transaction, Unavailable, accounts, holds, outbox
+from pombo.store import Store, Transaction, Unavailable, accounts, holds
+from pombo.store.turn import outbox
 from pombo.telemetry import counters
 from pombo.telemetry.counters import Counters
 

@@ -14,7 +14,8 @@ from pombo.engine.turn.budget import Allowance
 from pombo.models import BatchEvent, NewEndpoint, NewEvent
 from pombo.operations import publishing
 from pombo.rules import editing
-from pombo.store import Unavailable, accounts, changes, queues
+from pombo.store import Unavailable, accounts
+from pombo.store.turn import changes, queues
 from tests.support.world import HOLD, URL, sqlite_only
 
 SECRET = "whsec_" + "A" * 32

@@ -4,7 +4,8 @@ import asyncio
 
 import pytest
 
-from pombo.store import Unavailable, changes
+from pombo.store import Unavailable
+from pombo.store.turn import changes
 from tests.support.nodes import Nodes, eventually
 
 

@@ -6,7 +6,7 @@ import asyncpg
 import pytest
 
 from pombo.domain.times import HOUR
-from pombo.store import events, purging
+from pombo.store.history import events, purging
 from pombo.store.postgres.connection import SETTINGS
 from pombo.store.postgres.pipeline import Pipeline
 from tests.support.world import URL, World

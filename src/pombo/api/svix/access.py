@@ -11,7 +11,7 @@ from pombo.api.svix.applications import NewApplication
 from pombo.api.svix.reading import Body, Names
 from pombo.api.svix.views import Json
 from pombo.domain.refusal import invalid
-from pombo.operations import sessions
+from pombo.operations.access import sessions
 
 _WEEK_S = 7 * 86_400  # Svix's longest expiry, and its default.
 # Pombo's portal either only shows things, or allows all that these allow together.

@@ -13,7 +13,8 @@ from pombo.api.svix.reading import APP, Query, Rated, Uid, account_of, query_of
 from pombo.api.svix.views import Json
 from pombo.domain.records import Account
 from pombo.domain.refusal import invalid
-from pombo.operations import accounts, keys
+from pombo.operations import accounts
+from pombo.operations.access import keys
 from pombo.operations.svix import applications
 
 routes = Routes("Applications")

@@ -16,7 +16,7 @@ from pombo.api.svix import access, applications, attempts, endpoints, errors, ev
 from pombo.domain.refusal import Refusal
 from pombo.engine import Engine
 from pombo.engine.turn.inbox import unavailable
-from pombo.operations import sessions
+from pombo.operations.access import sessions
 from pombo.operations.svix import answers
 
 # Paths are tried in this order, so publishing comes first.

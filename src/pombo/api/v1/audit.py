@@ -2,8 +2,8 @@
 
 from pombo.api.operation import Call, Routes
 from pombo.models import AuditEntry, Page
-from pombo.operations import audit
-from pombo.operations.audit import AuditQuery
+from pombo.operations.access import audit
+from pombo.operations.access.audit import AuditQuery
 
 routes = Routes("Audit log")
 

@@ -2,7 +2,7 @@
 
 from pombo.api.operation import Call, Routes
 from pombo.models import CreatedKey, Key, NewKey, Page
-from pombo.operations import keys
+from pombo.operations.access import keys
 from pombo.operations.paging import Paging
 
 routes = Routes("Keys")

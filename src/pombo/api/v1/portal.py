@@ -2,7 +2,7 @@
 
 from pombo.api.operation import ACCOUNT, Call, Routes
 from pombo.models import NewPortalLink, PortalLink
-from pombo.operations import sessions
+from pombo.operations.access import sessions
 
 routes = Routes("Portal")
 

@@ -16,8 +16,9 @@ from pombo.models import (
     Page,
     Token,
 )
-from pombo.operations import pull_tokens, pulling
-from pombo.operations.pull_tokens import Bearer
+from pombo.operations import pulling
+from pombo.operations.access import pull_tokens
+from pombo.operations.access.pull_tokens import Bearer
 
 CONSUMERS_PATH = "/v1/pull/"
 # No more than the HTTP server buffers for any connection, so these bodies need no other limit.

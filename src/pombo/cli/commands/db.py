@@ -18,7 +18,8 @@ from pombo.cli.output import progress, warn
 from pombo.cli.text import printable
 from pombo.config import ConfigError, Settings, keys, load_settings
 from pombo.config.settings import MIN_KEY_CHARS
-from pombo.store import Store, StoreError, Unavailable, audit
+from pombo.store import Store, StoreError, Unavailable
+from pombo.store.access import audit
 from pombo.store.migrate import migrate as migrate_store
 from pombo.store.migrate import require_current
 from pombo.store.sqlite import whole_file

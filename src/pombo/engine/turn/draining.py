@@ -15,8 +15,9 @@ from pombo.engine.turn import intake
 from pombo.engine.unit_of_work import NodeContext, UnitOfWork
 from pombo.models import NOTICES_ACCOUNT
 from pombo.rules.publishing import Publication
-from pombo.store import Transaction, notices, outbox
-from pombo.store.outbox import Entry, QueuedRow
+from pombo.store import Transaction
+from pombo.store.turn import notices, outbox
+from pombo.store.turn.outbox import Entry, QueuedRow
 
 _NOTICES_A_TURN = 64
 

@@ -9,7 +9,8 @@ from pombo.engine.turn.budget import Budget
 from pombo.engine.unit_of_work import UnitOfWork
 from pombo.rules import overdue
 from pombo.rules.locked_account import LockedAccount
-from pombo.store import Transaction, queues
+from pombo.store import Transaction
+from pombo.store.turn import queues
 
 _ROWS_A_TURN = 500
 _LANES_A_TURN = 128

@@ -20,8 +20,8 @@ from pombo.engine.unit_of_work import NodeContext, UnitOfWork
 from pombo.models import NOTICES_ACCOUNT, BatchEvent, NewEvent
 from pombo.rules import publishing, routing
 from pombo.rules.publishing import Publication
-from pombo.store import events
-from pombo.store.outbox import Entry
+from pombo.store.history import events
+from pombo.store.turn.outbox import Entry
 
 _TIMES = range(*(from_datetime(end.replace(tzinfo=UTC)) for end in (datetime.min, datetime.max)))  # noqa: DTZ901
 

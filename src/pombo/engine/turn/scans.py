@@ -12,7 +12,8 @@ from collections.abc import Callable
 from pombo.domain.times import MILLISECOND, NEVER, SECOND
 from pombo.engine.turn.turn import Turn
 from pombo.engine.unit_of_work import UnitOfWork
-from pombo.store import Store, Unavailable, turns
+from pombo.store import Store, Unavailable
+from pombo.store.turn import turns
 
 POLL = 40 * MILLISECOND
 _QUIET_POLL = 80 * MILLISECOND

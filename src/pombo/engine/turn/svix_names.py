@@ -6,7 +6,7 @@ from pombo.domain.records import Event
 from pombo.domain.refusal import Refusal
 from pombo.engine.unit_of_work import UnitOfWork
 from pombo.rules.publishing import SVIX_KEY_LIFE, Publication
-from pombo.store import events
+from pombo.store.history import events
 
 
 def lapsed_keys(

@@ -21,7 +21,9 @@ from pombo.engine.unit_of_work import NodeContext, UnitOfWork
 from pombo.rules import dispatch, results
 from pombo.rules.dispatch import Start
 from pombo.rules.locked_account import LockedAccount
-from pombo.store import Transaction, accounts, events, queues, turns
+from pombo.store import Transaction, accounts
+from pombo.store.history import events
+from pombo.store.turn import queues, turns
 
 _WAKING_ACCOUNTS = 128
 _WAITING_TESTS = 100

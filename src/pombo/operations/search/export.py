@@ -16,11 +16,13 @@ from pombo import models
 from pombo.domain.records import Account
 from pombo.domain.refusal import not_found
 from pombo.engine import Engine
-from pombo.operations import audit, explaining
+from pombo.operations import explaining
+from pombo.operations.access import audit
 from pombo.operations.paging import time_range
 from pombo.operations.search.scan import Filters, Scan
 from pombo.operations.search.viewer import PLATFORM, Viewer
-from pombo.store import Transaction, accounts, deliveries
+from pombo.store import Transaction, accounts
+from pombo.store.history import deliveries
 
 MEDIA_TYPES = {"jsonl": "application/x-ndjson", "csv": "text/csv; charset=utf-8"}
 

@@ -12,7 +12,8 @@ from pombo.operations import views
 from pombo.operations.paging import Paging, TimedPaging
 from pombo.operations.search.scan import Filters, Scan
 from pombo.operations.search.viewer import PLATFORM, Viewer
-from pombo.store import accounts, events, search
+from pombo.store import accounts
+from pombo.store.history import events, search
 
 # One page stops after looking at this much, even if it has found nothing.
 _PAGE_EVENTS = 10_000

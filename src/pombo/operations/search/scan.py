@@ -13,7 +13,8 @@ from pombo.config.settings import Retention
 from pombo.domain import envelopes
 from pombo.domain.matching import TypePatterns
 from pombo.domain.records import Account, Event
-from pombo.store import Transaction, events, search
+from pombo.store import Transaction
+from pombo.store.history import events, search
 
 _STEP_BYTES = 128 * 1024  # Of bodies. A step reads one body even if it is larger.
 

@@ -15,7 +15,7 @@ from pombo.operations import explaining, history
 from pombo.operations.search.viewer import PLATFORM, Viewer
 from pombo.rules import routing
 from pombo.rules.locked_account import apply_cuts
-from pombo.store import deliveries
+from pombo.store.history import deliveries
 
 
 async def get_story(

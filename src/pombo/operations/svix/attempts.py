@@ -11,7 +11,8 @@ from pombo.engine.unit_of_work import policy_of
 from pombo.operations.svix import messages
 from pombo.operations.svix.messages import Message
 from pombo.rules.dispatch import LEASE_MARGIN
-from pombo.store import Transaction, audit, endpoints
+from pombo.store import Transaction, endpoints
+from pombo.store.access import audit
 from pombo.store.driver import Row
 from pombo.store.svix import history as stored
 from pombo.store.svix.history import AttemptFilter, AttemptKey, EventFilter

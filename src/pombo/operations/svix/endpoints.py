@@ -12,7 +12,8 @@ from pombo.engine import Engine
 from pombo.operations import history
 from pombo.operations.svix import applications
 from pombo.rules import states
-from pombo.store import audit, endpoints
+from pombo.store import endpoints
+from pombo.store.access import audit
 from pombo.store.svix import history as stored
 
 # Svix never shows the values of these, so programs written for it count on not seeing them.

@@ -12,7 +12,7 @@ from pombo.domain.ids import checked_id
 from pombo.domain.refusal import not_found
 from pombo.engine import Engine
 from pombo.operations import catalogue
-from pombo.store import audit
+from pombo.store.access import audit
 from pombo.store.svix import event_types
 from pombo.store.svix.event_types import EventType
 

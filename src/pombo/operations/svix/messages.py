@@ -18,7 +18,9 @@ from pombo.operations import resending as resend_operations
 from pombo.operations.svix import applications
 from pombo.rules import resending
 from pombo.rules.locked_account import apply_cuts
-from pombo.store import Transaction, audit, events, search
+from pombo.store import Transaction
+from pombo.store.access import audit
+from pombo.store.history import events, search
 from pombo.store.svix import history as stored
 from pombo.store.svix.history import EventFilter
 from pombo.store.svix.scanning import Found, Window

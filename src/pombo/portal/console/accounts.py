@@ -14,7 +14,9 @@ from starlette.responses import RedirectResponse, Response
 from pombo import models
 from pombo.domain.policy import NOTICES_POLICY
 from pombo.domain.refusal import Refusal, invalid
-from pombo.operations import accounts, console_queries, portal_queries, sessions
+from pombo.operations import accounts
+from pombo.operations.access import sessions
+from pombo.operations.pages import console_queries, portal_queries
 from pombo.portal import merging
 from pombo.portal.page import Pages
 from pombo.portal.visit import Visit, convert, read_number

@@ -5,7 +5,8 @@ from starlette.responses import Response
 from pombo import models
 from pombo.domain.ids import event_id_in
 from pombo.domain.refusal import Refusal
-from pombo.operations import history, portal_queries, search
+from pombo.operations import history, search
+from pombo.operations.pages import portal_queries
 from pombo.portal import searching
 from pombo.portal.page import Pages
 from pombo.portal.searching import FilterForm

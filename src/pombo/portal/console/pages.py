@@ -3,7 +3,8 @@
 from starlette.responses import Response
 
 from pombo import models
-from pombo.operations import console_queries, outbox_rejects, trouble
+from pombo.operations import outbox_rejects, trouble
+from pombo.operations.pages import console_queries
 from pombo.operations.paging import Paging
 from pombo.operations.trouble import TroubleQuery
 from pombo.portal.page import Pages

@@ -4,7 +4,8 @@ from starlette.responses import Response
 
 from pombo import models
 from pombo.domain.refusal import Refusal, not_found
-from pombo.operations import catalogue, endpoints, portal_queries, publishing, resending
+from pombo.operations import catalogue, endpoints, publishing, resending
+from pombo.operations.pages import portal_queries
 from pombo.portal.customer.reference import example_of
 from pombo.portal.page import ENDPOINT, Pages
 from pombo.portal.visit import Visit, convert, read_time

@@ -8,7 +8,8 @@ from starlette.responses import Response
 from pombo import models
 from pombo.domain.ids import event_id_in
 from pombo.domain.refusal import Refusal
-from pombo.operations import endpoints, history, portal_queries, resending
+from pombo.operations import endpoints, history, resending
+from pombo.operations.pages import portal_queries
 from pombo.portal.page import DELIVERY, Pages
 from pombo.portal.searching import FilterForm
 from pombo.portal.visit import Visit

@@ -8,7 +8,8 @@ from starlette.responses import Response
 
 from pombo import models
 from pombo.domain.refusal import Refusal, invalid, not_found
-from pombo.operations import accounts, catalogue, endpoints, portal_queries
+from pombo.operations import accounts, catalogue, endpoints
+from pombo.operations.pages import portal_queries
 from pombo.portal import merging
 from pombo.portal.customer import rows, unmatched
 from pombo.portal.customer.forms import EndpointForm

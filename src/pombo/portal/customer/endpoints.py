@@ -3,7 +3,9 @@
 from starlette.responses import Response
 
 from pombo.domain.refusal import not_found
-from pombo.operations import accounts, catalogue, portal_queries, pull_tokens
+from pombo.operations import accounts, catalogue
+from pombo.operations.access import pull_tokens
+from pombo.operations.pages import portal_queries
 from pombo.portal.customer import deliveries, editing, unmatched
 from pombo.portal.customer.forms import EndpointForm
 from pombo.portal.page import ENDPOINT, PORTAL, Pages

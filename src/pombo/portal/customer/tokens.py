@@ -4,7 +4,8 @@ from starlette.responses import Response
 
 from pombo import models
 from pombo.domain.refusal import not_found
-from pombo.operations import endpoints, pull_tokens
+from pombo.operations import endpoints
+from pombo.operations.access import pull_tokens
 from pombo.portal.page import ENDPOINT, Pages
 from pombo.portal.visit import Visit, convert
 

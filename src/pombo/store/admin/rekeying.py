@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import AsyncIterator, Sequence
 
-from pombo.store import audit
+from pombo.store.access import audit
 from pombo.store.driver import Row, Store, StoreError, Transaction
 from pombo.store.migrate import get_fact, set_fact
 from pombo.store.vault import KEY_CHECK, OLD_KEY_CHECK, SEALED, SealedColumn, Vault, sealed_after

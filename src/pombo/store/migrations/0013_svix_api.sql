@@ -25,7 +25,7 @@ ALTER TABLE event_types ADD COLUMN versions TEXT;
 ALTER TABLE event_types ADD COLUMN created_at BIGINT NOT NULL DEFAULT 0;
 ALTER TABLE event_types ADD COLUMN updated_at BIGINT NOT NULL DEFAULT 0;
 
--- store/sessions.py describes these.
+-- store/access/sessions.py describes these.
 ALTER TABLE passes ADD COLUMN feature_flags TEXT;
 ALTER TABLE passes ADD COLUMN ends_at BIGINT;
 ALTER TABLE passes ADD COLUMN link $id;

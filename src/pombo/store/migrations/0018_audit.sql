@@ -1,4 +1,4 @@
--- The audit log. store/audit.py describes the columns.
+-- The audit log. store/access/audit.py describes the columns.
 CREATE TABLE audit (
     id $serial,
     created_at BIGINT NOT NULL,

@@ -12,10 +12,10 @@ from msgspec import Struct
 from pombo.domain.records import PROMPT, Attempt, Delivery, Event
 from pombo.domain.times import MILLISECOND, NEVER
 from pombo.models import DeliveryState
-from pombo.store import search
 from pombo.store.columns import columns
-from pombo.store.deliveries import Span
 from pombo.store.driver import Row, Transaction
+from pombo.store.history import search
+from pombo.store.history.deliveries import Span
 from pombo.store.svix.scanning import Condition, Found, Source, Window, has_row, scan
 
 AttemptKey = tuple[str, int, int]  # The event's id, the delivery's ordinal, the attempt's number.

@@ -5,8 +5,9 @@ Each batch is claimed with SKIP LOCKED, so nodes that purge together never wait 
 
 from collections.abc import Sequence
 
-from pombo.store import audit, events, sessions, tags
+from pombo.store.access import audit, sessions
 from pombo.store.driver import Row, Transaction
+from pombo.store.history import events, tags
 from pombo.store.svix import answers
 
 BATCH_DELIVERIES = 2000

@@ -13,7 +13,7 @@ from pombo.domain.refusal import Refusal, not_found
 from pombo.domain.times import to_datetime
 from pombo.engine import Engine
 from pombo.operations.paging import Paging
-from pombo.store import audit, keys
+from pombo.store.access import audit, keys
 
 MAX_KEYS = 1000
 _ADMIN_KEY = audit.Who("api", "admin")

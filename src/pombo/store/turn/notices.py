@@ -7,7 +7,7 @@ import msgspec
 
 from pombo.models import NOTICES_ACCOUNT
 from pombo.store.driver import Transaction
-from pombo.store.outbox import Entry
+from pombo.store.turn.outbox import Entry
 
 
 async def add(tx: Transaction, notices: Sequence[tuple[str, dict[str, Any]]]) -> None:

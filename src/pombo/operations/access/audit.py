@@ -1,4 +1,4 @@
-"""Reading the audit log. Operations write to it with `pombo.store.audit.record`."""
+"""Reading the audit log. Operations write to it with `pombo.store.access.audit.record`."""
 
 from typing import Any
 
@@ -9,7 +9,8 @@ from pombo.domain.times import to_datetime
 from pombo.engine import Engine
 from pombo.operations.accounts import lock_account
 from pombo.operations.paging import TimedPaging
-from pombo.store import Transaction, audit
+from pombo.store import Transaction
+from pombo.store.access import audit
 
 
 class AuditQuery(TimedPaging):

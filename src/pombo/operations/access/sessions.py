@@ -15,8 +15,9 @@ from pombo.engine import Engine
 from pombo.engine.turn.intake import choose_environment
 from pombo.operations import views
 from pombo.operations.accounts import lock_account
-from pombo.store import Transaction, accounts, audit, sessions
-from pombo.store.sessions import Grant
+from pombo.store import Transaction, accounts
+from pombo.store.access import audit, sessions
+from pombo.store.access.sessions import Grant
 
 Realm = Literal["portal", "console"]
 _Kind = Literal["link", "session"]

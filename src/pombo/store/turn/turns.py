@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from pombo.domain.records import Event
-from pombo.store import accounts, events
+from pombo.store import accounts
 from pombo.store.driver import Row, Store, Transaction
+from pombo.store.history import events
 
 _NEXT_WORK = """SELECT
     (SELECT wake_at FROM accounts WHERE wake_at > $1 AND NOT id = ANY($2) ORDER BY wake_at LIMIT 1),

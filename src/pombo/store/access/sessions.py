@@ -4,7 +4,7 @@ from msgspec import Struct
 from msgspec.structs import astuple
 
 from pombo.models import Locale
-from pombo.store.audit import Who
+from pombo.store.access.audit import Who
 from pombo.store.columns import columns, insert
 from pombo.store.driver import Transaction
 

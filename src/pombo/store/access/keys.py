@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from pombo.domain.times import to_datetime
 from pombo.models import Key, Scope
-from pombo.store.audit import Who
+from pombo.store.access.audit import Who
 from pombo.store.driver import Transaction
 
 

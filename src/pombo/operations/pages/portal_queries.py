@@ -13,7 +13,8 @@ from pombo.domain.times import HOUR, MILLISECOND, from_datetime, to_datetime
 from pombo.engine import Engine
 from pombo.operations import history, views
 from pombo.operations.endpoints import read_endpoint
-from pombo.store import deliveries, endpoints
+from pombo.store import endpoints
+from pombo.store.history import deliveries
 
 _HOURS = 24
 _LOG_ENTRIES = 10

@@ -8,8 +8,10 @@ from msgspec.structs import astuple
 
 from pombo.domain.records import Account, Attempt, Delivery, Event, Hour, LogEntry
 from pombo.rules.locked_account import Changes
-from pombo.store import endpoints, notices, tags
+from pombo.store import endpoints
 from pombo.store.driver import Row, Transaction, Write
+from pombo.store.history import tags
+from pombo.store.turn import notices
 
 _DELIVERY = Delivery.__struct_fields__
 

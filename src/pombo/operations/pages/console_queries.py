@@ -14,7 +14,8 @@ from pombo.engine import Engine
 from pombo.operations import views
 from pombo.operations.paging import Paging
 from pombo.operations.trouble import period_start
-from pombo.store import accounts, overview
+from pombo.store import accounts
+from pombo.store.history import overview
 from pombo.telemetry import chart_totals
 
 # No index finds a piece of a name, so a search reads this many accounts and then gives a cursor.

@@ -15,7 +15,7 @@ from pombo.domain.times import to_datetime
 from pombo.engine import Engine
 from pombo.operations.endpoints import read_endpoint
 from pombo.rules.locked_account import LockedAccount
-from pombo.store import audit
+from pombo.store.access import audit
 
 # The digits of the endpoint's id, and then 256 random bits.
 _FORM = re.compile(rb"pull_([0-9a-f]{20})[0-9a-f]{64}")

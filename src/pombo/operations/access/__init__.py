@@ -1,0 +1,1 @@
+"""Who may act, and who did: API keys, pull tokens, sessions and the audit log."""

@@ -1,0 +1,1 @@
+"""What the portal and the console show, beyond what the API does."""

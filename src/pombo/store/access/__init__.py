@@ -1,0 +1,1 @@
+"""Who may act, and who did: API keys, sessions and the audit log."""

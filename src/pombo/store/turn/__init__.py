@@ -1,0 +1,1 @@
+"""What a turn reads to find its work, and how it writes its changes."""
