@@ -65,6 +65,12 @@ async def test_a_raw_payload_is_sent_byte_for_byte(world, svix):
 
 
 @sqlite_only
+async def test_a_payload_is_required_and_may_be_called_data(svix):
+    assert (await svix("POST", "msg", {"eventType": "a", "data": {"n": 2}}))["payload"] == {"n": 2}
+    assert await svix.refused("POST", "msg", {"eventType": "a"}) == (422, "body.payload")
+
+
+@sqlite_only
 async def test_what_pombo_lacks_is_refused_and_not_dropped(world, svix):
     for field, value in (
         ("deliverAt", "2030-01-08T00:00:00Z"),

@@ -33,6 +33,7 @@ from pombo.operations.svix import endpoints, event_types, messages
 
 _OTHER_FIELDS_BYTES = 64 * 1024
 _PING = "svix.ping"  # An example that needs no event type.
+_ABSENT = Raw(b"null")
 _JSON_TYPE = "application/json"
 
 routes = Routes("Messages")
@@ -40,7 +41,8 @@ routes = Routes("Messages")
 
 class _NewMessage(Body):
     event_type: models.TypeName
-    payload: Raw
+    payload: Raw = _ABSENT
+    data: Raw = _ABSENT  # Svix also takes the payload under this name.
     event_id: models.Label | None = None
     channels: Annotated[list[models.Channel], Meta(max_length=models.MAX_CHANNELS)] | None = None
     tags: Annotated[list[models.Tag], Meta(max_length=models.MAX_TAGS)] | None = None
@@ -93,16 +95,17 @@ def _refuse_what_pombo_lacks(new: _NewMessage, settings: Settings) -> None:
 
 def _data_of(new: _NewMessage) -> Raw:
     """The SDKs' call for a raw payload sends its text, and perhaps its type, as parameters."""
-    if memoryview(new.payload)[0] != ord("{"):
+    payload = new.data if new.payload is _ABSENT else new.payload
+    if memoryview(payload)[0] != ord("{"):
         raise invalid("payload", "give a JSON object.")
     if not new.transformations_params:
-        return new.payload
+        return payload
     others = {name: value for name, value in new.transformations_params.items() if value}
     raw = others.pop("rawPayload", None)
     if others not in ({}, {"headers": {"content-type": _JSON_TYPE}}):
         raise unsupported("transformationsParams", f"transformations, or types but {_JSON_TYPE}")
     if raw is None:
-        return new.payload
+        return payload
     try:
         msgspec.json.decode(raw, type=Raw)
     except (msgspec.DecodeError, TypeError, RecursionError):

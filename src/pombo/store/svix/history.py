@@ -79,11 +79,13 @@ def _stored_as(state: DeliveryState) -> str:
     return f"d.state = '{state}'{'' if state in ('pending', 'sending') else ended}"
 
 
-def _deliveries(endpoint_id: str, state: DeliveryState, types: Sequence[str]) -> Source:
-    conditions: list[Condition] = [(f"d.endpoint_id = ? AND {_stored_as(state)}", endpoint_id)]
-    if len(types) == 1:
-        conditions.append(("d.event_type = ?", types[0]))
-    return Source("deliveries d", "d.created_at", conditions)
+def _deliveries(endpoint_id: str, state: DeliveryState, types: Sequence[str]) -> list[Source]:
+    """A few types are each read through the index by type, so that a rare one is found at once."""
+    in_state = f"d.endpoint_id = ? AND {_stored_as(state)}", endpoint_id
+    each: list[list[Condition]] = [[in_state]]
+    if 0 < len(types) <= _MAX_INDEXED_TYPES:
+        each = [[in_state, ("d.event_type = ?", name)] for name in types]
+    return [Source("deliveries d", "d.created_at", conditions) for conditions in each]
 
 
 async def events(
@@ -137,11 +139,9 @@ async def latest_deliveries(
         filters = [_event_passes("d.event_id", wanted, kept_since), (_IS_LATEST,)]
         if state == "pending" and attempted is not None:
             filters.insert(0, (f"d.attempt_count {'>' if attempted else '='} 0",))
-        source, inside = (
-            _deliveries(endpoint_id, state, wanted.types),
-            window.within(since - 1, until),
-        )
-        parts.append(await scan(tx, inside, source, columns(Delivery, "d"), filters))
+        inside = window.within(since - 1, until)
+        for source in _deliveries(endpoint_id, state, wanted.types):
+            parts.append(await scan(tx, inside, source, columns(Delivery, "d"), filters))
     found = window.merge(parts)
     return found.with_values(Delivery(*row) for row in found.values)
 
@@ -168,12 +168,11 @@ async def attempts_of_endpoint(
             has_row("attempts a", [(is_usual,), *conditions]),
             _event_passes("d.event_id", of_events, kept_since),
         ]
-        source = _deliveries(endpoint_id, "delivered", of_events.types)
         # A delivery's place can be a few ticks later than its attempt's start.
         inside = window.within(wanted.after - PROMPT, wanted.before + _TICKS_AHEAD)
-        parts.append(
-            await scan(tx, inside, source, "d.event_id, d.ordinal, d.attempt_count", filters)
-        )
+        key = "d.event_id, d.ordinal, d.attempt_count"
+        for source in _deliveries(endpoint_id, "delivered", of_events.types):
+            parts.append(await scan(tx, inside, source, key, filters))
     return window.merge(parts)
 
 

@@ -16,7 +16,7 @@ from msgspec.structs import replace
 from pombo.domain.times import NEVER
 from pombo.store.driver import Row, Transaction
 
-MAX_EXAMINED = 2000
+MAX_EXAMINED = 1000
 
 T = TypeVar("T")
 U = TypeVar("U")
