@@ -1,3 +1,6 @@
+import subprocess
+import sys
+
 import pytest
 
 from pombo.testing import RecordingReceiver, Service, migrate
@@ -23,3 +26,16 @@ def test_bad_settings_are_reported_with_their_cause():
         pass
     with pytest.raises(RuntimeError, match="postgresql://"):
         migrate("sqlite:///test.db")
+
+
+@pytest.mark.slow
+def test_a_django_password_that_is_not_set_is_left_empty():
+    database = {"ENGINE": "django.db.backends.postgresql", "NAME": "a/b", "USER": "me"}
+    program = f"""
+from django.conf import settings
+settings.configure(DATABASES={{"default": {database | {"PASSWORD": None, "PORT": 5433}}}})
+from pombo.testing.django import database_url
+print(database_url())
+"""
+    printed = subprocess.check_output([sys.executable, "-c", program], text=True)
+    assert printed == "postgresql://me:@/a%2Fb?port=5433\n"
