@@ -11,6 +11,7 @@ from pombo.operations.search import finding
 from pombo.server.front import create_front
 from pombo.telemetry.chart_totals import ChartTotals
 from tests.portal.visitor import customer, operator, prose
+from tests.support.pulling import new_consumer
 from tests.support.world import URL, sqlite_only, stamp
 
 pytestmark = sqlite_only
@@ -117,6 +118,19 @@ async def test_the_story_tells_apart_endpoints_that_share_a_broker(world):
         story = prose(await visitor.get("events", q=event["id"]))
         assert re.search("RabbitMQ Billing Delivered .* RabbitMQ Stock .* Access denied", story)
         assert not re.search("HTTP|None|hidden-word", story)
+
+
+async def test_the_story_and_the_export_of_an_event_that_is_pulled(world):
+    await world.account()
+    consumer = await new_consumer(world.api)
+    event, visitor = await world.publish(), await customer(world)
+    page = f"events/{event['id']}"
+    assert re.search("Pull Pending .* consumer to fetch it", prose(await visitor.get(page)))
+    await consumer.acknowledge(await consumer.fetch())
+    story = prose(await visitor.get(page))
+    assert "Pull Delivered" in story and not re.search("HTTP|None", story)
+    exported = await visitor.text("events/export", format="csv")
+    assert f'"pull://{consumer.endpoint["id"]}","event","delivered"' in exported
 
 
 async def test_a_failed_delivery_shows_that_its_event_has_since_arrived(world):

@@ -262,6 +262,8 @@ FIELDS = {
     "Tls.key": "The certificate's private key, in PEM. It is read back as `***`.",
     "Trouble.reason": "The commonest reason for which the endpoint's deliveries were lost.",
     "Trouble.state": "The endpoint's state.",
+    "Trouble.url": "The origin of the endpoint's URL.",
+    "EndpointStory.url": "Only its origin, for a `read` key or if the endpoint was removed.",
     "Waiting.reason": "The obstacle that will last longest.",
     "Waiting.until": "When it ends, if that is known.",
     "tokens.token_id": "The token's `id`.",
