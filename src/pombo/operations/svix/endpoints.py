@@ -26,7 +26,7 @@ _SECRET_HEADERS = {
     "x-auth-token",
 }
 _COUNTED_BY_DEFAULT = 28 * DAY
-_ACTIONS = {
+_ACTIONS: dict[str, models.AuditAction] = {
     "active": "endpoint.activated",
     "paused": "endpoint.paused",
     "disabled": "endpoint.disabled",
