@@ -139,5 +139,8 @@ async def stage_every_option(world):
     ):
         page = f"endpoints/{(await world.endpoint(account='options', **fields))['id']}"
         paths += [page, f"{page}/edit"]
+    pulled = await world.endpoint("", "options", kind="pull")
+    page, token = f"endpoints/{pulled['id']}", await world.act(pulled, "tokens", name="warehouse")
+    paths += [page, f"{page}/tokens/{token['id']}"]
     await world.call("PUT", "/v1/accounts/options/hold", {"reason": "Unpaid"})
     return ["", *paths]
