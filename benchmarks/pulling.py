@@ -10,8 +10,9 @@ from benchmarks.load import drive, send_all
 from benchmarks.measure import percentile
 from benchmarks.workloads import ACCOUNTS, KIB, workload
 from pombo import AsyncPombo
-from pombo.models import MAX_FETCHED, Fetch
+from pombo.models import MAX_FETCHED, MAX_WAIT_S, Fetch
 
+_USUAL_WAIT_S = Fetch().wait_s
 _WAKINGS_PER_S = 50
 _PATIENCE_S = 60
 
@@ -26,14 +27,14 @@ async def _add_consumers(system, count):
     return {each["name"]: each["token"] for each in tokens}
 
 
-async def _consume(client, arrived, first_wait_s=0):
+async def _consume(client, arrived, wait_s=_USUAL_WAIT_S, first_wait_s=0):
     """One request at a time. An event counts once its acknowledgement has been answered."""
     batch = await client.fetch(limit=MAX_FETCHED, wait_s=first_wait_s)
     while True:
         if batch.events:
             await client.acknowledge(each.receipt for each in batch.events)
             arrived.update(dict.fromkeys((each.id for each in batch.events), time.time()))
-        batch = await client.fetch(limit=MAX_FETCHED)
+        batch = await client.fetch(limit=MAX_FETCHED, wait_s=wait_s)
 
 
 async def _until_arrived(system, answers, arrived):
@@ -73,17 +74,28 @@ async def one_consumer(system, receiver, seconds):
 
 
 @workload("pull-waiting", alone=True)
-async def waiting_consumers(system, receiver, seconds):
+def waiting_consumers(system, receiver, seconds):
     """1,000 consumers wait, for the default 25 s at a time; then 50 a second get an event"""
-    tokens, arrived, wait_s = await _add_consumers(system, ACCOUNTS), {}, Fetch().wait_s
+    return _waiting(system, seconds, _USUAL_WAIT_S)
+
+
+@workload("pull-waiting-long", alone=True)
+def waiting_longest(system, receiver, seconds):
+    """The same with the longest wait, 55 s"""
+    return _waiting(system, seconds, MAX_WAIT_S)
+
+
+async def _waiting(system, seconds, wait_s):
+    tokens, arrived = await _add_consumers(system, ACCOUNTS), {}
     yield
     async with AsyncExitStack() as stack:
         tasks = []
         for number, token in enumerate(tokens.values()):
-            client = await stack.enter_async_context(AsyncPombo(system.url, token, trust_env=False))
+            client = AsyncPombo(system.url, token, timeout_s=2 * MAX_WAIT_S, trust_env=False)
+            await stack.enter_async_context(client)
             await client.fetch(wait_s=0)
             # The first waits differ, so that from the start they end at an even rate.
-            tasks.append(_consume(client, arrived, wait_s * number / ACCOUNTS))
+            tasks.append(_consume(client, arrived, wait_s, wait_s * number / ACCOUNTS))
         tasks = list(map(asyncio.create_task, tasks))
         await asyncio.sleep(2)
         cpu_s = usage.cpu_s(system.pids)

@@ -9,22 +9,13 @@ from pombo.api import create_app
 from pombo.server.http import listen_on, local_url
 from pombo.server.http.server import Server
 from tests.support.nodes import Nodes, eventually
-from tests.support.pulling import ids, new_consumer
+from tests.support.pulling import LONG_S, ids, new_consumer, waiting
 from tests.support.world import sqlite_only
-
-LONG_S = 55  # Longer than `soon` waits, so that only being woken can end such a fetch.
 
 
 async def soon(work):
+    """This gives up before `LONG_S`, so only being woken can end such a fetch in time."""
     return await asyncio.wait_for(work, 40)
-
-
-async def waiting(engine, consumer, count=1):
-    """A fetch that has found nothing, and is now one of `count` that wait."""
-    engine.consumers.clock = 0
-    task = asyncio.create_task(consumer.fetch(LONG_S))
-    await eventually(lambda: engine.consumers.clock and engine.consumers._count == count)
-    return task
 
 
 @pytest.fixture
@@ -40,7 +31,7 @@ async def consumer(world):
 
 
 async def test_each_event_wakes_one_of_the_consumers_in_line(world, consumer):
-    tasks = [await waiting(world.engine, consumer, count) for count in (1, 2, 3)]
+    tasks = [await waiting(world.engine, consumer) for _ in range(3)]
     for task in tasks:
         event = await world.publish()
         assert ids(await soon(task)) == [event["id"]]
@@ -57,9 +48,9 @@ async def test_a_wait_ends_empty_and_writes_nothing(world, consumer):
 async def test_one_endpoint_cannot_take_all_the_room_to_wait(world, consumer):
     world.engine.consumers._max_waiting = 4
     others = [await new_consumer(world.api, event_types=["b"]) for _ in range(3)]
-    tasks = [await waiting(world.engine, consumer, count) for count in (1, 2)]
+    tasks = [await waiting(world.engine, consumer) for _ in range(2)]
     assert (await consumer.post("fetch")).status_code == 503
-    tasks += [await waiting(world.engine, each, count) for count, each in enumerate(others[:2], 3)]
+    tasks += [await waiting(world.engine, each) for each in others[:2]]
     refused = await others[2].post("fetch")
     assert (refused.status_code, refused.headers["retry-after"]) == (503, "1")
     await world.publish("b")

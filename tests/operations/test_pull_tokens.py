@@ -1,11 +1,11 @@
-import asyncio
 import time
 
+import httpx
 import pytest
 
 from pombo import models
 from pombo.receiver import verify
-from tests.support.pulling import Consumer, new_consumer
+from tests.support.pulling import Consumer, new_consumer, waiting
 from tests.support.world import API_KEY, A, path_of, refusal, sqlite_only
 
 UNAUTHORIZED = (401, "unauthorized")
@@ -53,12 +53,11 @@ async def test_a_token_ends_with_itself_its_endpoint_or_its_account(world, consu
 
 
 async def test_a_wait_that_began_before_the_revocation_gets_nothing(world, consumer):
-    waiting = asyncio.create_task(consumer.post("fetch", wait_s=50))
-    while not world.engine.consumers.clock:
-        await asyncio.sleep(0.001)
+    task = await waiting(world.engine, consumer)
     await world.call("DELETE", f"{path_of(consumer.endpoint)}/tokens/{consumer.token['id']}")
     delivery = await world.deliver()
-    assert refusal(await waiting) == UNAUTHORIZED
+    with pytest.raises(httpx.HTTPStatusError, match="401"):
+        await task
     assert await world.ending(delivery) == "pending"
 
 

@@ -256,6 +256,9 @@ async def test_check_finds_a_damaged_lane_and_repair_keeps_its_batches(world, co
     async with world.engine.store.write() as tx:
         await tx.fetch(f"UPDATE accounts SET ledger = {damage} WHERE id = 'acme'")
     assert await consistency.problems(world.engine.store, world.settings)
+    if damage == "'{}'":
+        refused = await consumer.post("fetch", wait_s=0)
+        assert refused.status_code == 503 and "ledger" not in refused.text
     assert [line async for line in repairing.repair(world.engine.store, world.settings, False)]
     await world.check()
     await world.settle()

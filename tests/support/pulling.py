@@ -1,5 +1,10 @@
 """The consumer of a pull endpoint, for tests that use `world` or `Nodes`."""
 
+import asyncio
+from unittest.mock import patch
+
+LONG_S = 55
+
 
 class Consumer:
     def __init__(self, api, endpoint, token):
@@ -31,6 +36,20 @@ async def new_consumer(api, account="acme", **fields):
     endpoint = (await api.post(path, json=body)).raise_for_status().json()
     token = (await api.post(f"{path}/{endpoint['id']}/tokens")).raise_for_status().json()
     return Consumer(api, endpoint, token)
+
+
+async def waiting(engine, consumer):
+    """The task of a long fetch, once it has found nothing and has begun to wait."""
+    began, require_room = asyncio.Event(), engine.consumers.require_room_to_wait
+
+    def note(is_first):
+        began.set()
+        require_room(is_first)
+
+    with patch.object(engine.consumers, "require_room_to_wait", note):
+        task = asyncio.create_task(consumer.fetch(LONG_S))
+        await asyncio.wait_for(began.wait(), LONG_S)
+    return task
 
 
 def ids(events):

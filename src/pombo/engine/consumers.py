@@ -27,6 +27,7 @@ Line = list[asyncio.Event]
 class Consumers:
     def __init__(self, store: Store, max_connections: int) -> None:
         self.clock = 0  # The latest reading of the database's clock that a consumer has made.
+        self.glancing = asyncio.Lock()  # Turns poll on the same connection, so only one may glance.
         self._store = store
         self._max_waiting = max_connections // 2  # The rest are for publishers.
         self._lines: dict[str, Line] = {}  # By endpoint, in the order of arrival.

@@ -12,7 +12,7 @@ from pombo import models
 from pombo.destinations import pull
 from pombo.domain.records import TEST_GENERATION, Account, Endpoint
 from pombo.domain.refusal import Refusal
-from pombo.domain.times import SECOND
+from pombo.domain.times import NEVER, SECOND
 from pombo.domain.unservable import Unservable
 from pombo.engine import Engine
 from pombo.engine.unit_of_work import policy_of
@@ -39,7 +39,9 @@ async def fetch(
     with consumers.in_line(bearer.endpoint_id, wakeup) as line:
         while True:
             wakeup.clear()
-            account, now = await _read_account(engine, bearer)
+            account, now = await _glance_if_idle(engine, bearer) or await _read_account(
+                engine, bearer
+            )
             pause_s = (account.ledger.lanes[bearer.endpoint_id].offers_at - now) / SECOND
             if pause_s <= 0:
                 batch = await _take(engine, account, bearer, wanted.limit, hurry)
@@ -69,6 +71,21 @@ async def acknowledge(
                 if (receipt := pull.receipt_of(delivery)) in failures:
                     pulling.acknowledge(locked, delivery, failures.pop(receipt))
     return models.Acknowledged(ignored=list(failures))
+
+
+async def _glance_if_idle(engine: Engine, bearer: Bearer) -> tuple[Account, int] | None:
+    """As `_read_account`, in one statement. None unless the endpoint has nothing to offer.
+
+    Most fetches only renew a wait. They need no transaction, and no reading of the clock.
+    """
+    if engine.consumers.glancing.locked():
+        return None
+    async with engine.consumers.glancing:
+        account = await pull_rows.glance_at_owner(engine.store, bearer.endpoint_id)
+    if account is None or (endpoints := engine.endpoints.cached(account)) is None:
+        return None
+    lane = account.ledger.lanes.get(bearer.endpoint_among(endpoints).id)
+    return (account, 0) if lane and lane.offers_at == NEVER else None
 
 
 async def _read_account(engine: Engine, bearer: Bearer) -> tuple[Account, int]:

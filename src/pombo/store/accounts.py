@@ -11,7 +11,7 @@ from pombo.store import holds
 from pombo.store.columns import columns
 from pombo.store.driver import Row, Transaction
 
-_SELECT = f"SELECT {columns(Account)}, backlog FROM accounts"
+SELECT = f"SELECT {columns(Account)}, backlog FROM accounts"
 # A large ledger is not fetched with the lock, because the turn may have no budget left to read it.
 # A turn has no use for the metadata.
 _TURN_COLUMNS = columns(Account).removesuffix(", ledger").replace(" metadata,", " NULL,")
@@ -66,21 +66,20 @@ def require_ledger(account: Account) -> None:
 
 
 async def get(tx: Transaction, account_id: str) -> Account | None:
-    return await find(tx, "id = $1", account_id)
+    return first_of(await tx.fetch(f"{SELECT} WHERE id = $1", account_id))
 
 
-async def find(tx: Transaction, condition: str, parameter: str) -> Account | None:
-    rows = await tx.fetch(f"{_SELECT} WHERE {condition}", parameter)
+def first_of(rows: Sequence[Row]) -> Account | None:
     return _accounts(rows)[0] if rows else None
 
 
 async def with_keys(tx: Transaction, keys: list[int]) -> dict[int, Account]:
-    rows = await tx.fetch(f"{_SELECT} WHERE key = ANY($1)", keys)
+    rows = await tx.fetch(f"{SELECT} WHERE key = ANY($1)", keys)
     return {account.key: account for account in _accounts(rows) if account.id is not None}
 
 
 async def page(tx: Transaction, before_key: int, limit: int) -> list[Account]:
-    sql = f"{_SELECT} WHERE key < $1 AND id IS NOT NULL ORDER BY key DESC LIMIT $2"
+    sql = f"{SELECT} WHERE key < $1 AND id IS NOT NULL ORDER BY key DESC LIMIT $2"
     return _accounts(await tx.fetch(sql, before_key, limit))
 
 
@@ -91,7 +90,7 @@ async def existing(tx: Transaction, account_ids: list[str]) -> set[str]:
 
 async def lock(tx: Transaction, account_id: str) -> list[Account]:
     """Wait for one account's lock. To avoid a deadlock, the caller must hold no other lock."""
-    rows = await tx.fetch(f"{_SELECT} WHERE id = $1 FOR NO KEY UPDATE", account_id)
+    rows = await tx.fetch(f"{SELECT} WHERE id = $1 FOR NO KEY UPDATE", account_id)
     await tx.read_clock()
     return _accounts(rows)
 

@@ -80,6 +80,11 @@ class EndpointCache:
                 unreadable.setdefault(row[1], []).append(row[0])
         return opened, unreadable
 
+    def cached(self, account: Account) -> dict[str, Endpoint] | None:
+        """The account's endpoints, if they are at hand with no query."""
+        revision, endpoints = self._cache.get(account.key, (None, None))
+        return endpoints if revision == account.revision else None
+
     def remember(self, account: Account, endpoints: dict[str, Endpoint]) -> None:
         """This is safe before a commit: a revision that is rolled back is never used again."""
         if len(self._cache) > _MAX_CACHED_ACCOUNTS:

@@ -7,11 +7,17 @@ from pombo.store import accounts
 from pombo.store.columns import columns
 from pombo.store.driver import Store, Transaction
 
+_OWNER = f"""{accounts.SELECT} WHERE id IS NOT NULL
+    AND key = (SELECT account FROM endpoints WHERE endpoints.id = $1)"""
+
 
 async def owner_of(tx: Transaction, endpoint_id: str) -> Account | None:
     """The account of an endpoint, even of one that has been removed."""
-    key = "(SELECT account FROM endpoints WHERE endpoints.id = $1)"
-    return await accounts.find(tx, f"key = {key} AND id IS NOT NULL", endpoint_id)
+    return accounts.first_of(await tx.fetch(_OWNER, endpoint_id))
+
+
+async def glance_at_owner(store: Store, endpoint_id: str) -> Account | None:
+    return accounts.first_of(await store.glance(_OWNER, endpoint_id))
 
 
 async def sending(tx: Transaction, endpoint_id: str, created_at: list[int]) -> list[Delivery]:

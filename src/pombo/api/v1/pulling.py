@@ -2,10 +2,14 @@
 
 import asyncio
 
+from starlette.types import Send
+
 from pombo.api import wire
 from pombo.api.operation import ENDPOINT, Call, Grant, Routes
 from pombo.api.router import Router
+from pombo.domain.refusal import Refusal
 from pombo.engine import Engine
+from pombo.engine.turn.inbox import unavailable
 from pombo.models import (
     Acknowledged,
     Acknowledgement,
@@ -35,6 +39,11 @@ class ConsumerRouter(Router):
     async def _check_key(engine: Engine, key: bytes) -> Grant:
         Bearer.of(key)  # The operations check the rest, in the transactions that they need anyway.
         return "pull"
+
+    async def _refuse(self, send: Send, refusal: Refusal, *more: tuple[bytes, bytes]) -> None:
+        if refusal.code == "account_set_aside":  # Its detail is for the operator.
+            refusal = unavailable("This endpoint cannot be served at the moment.")
+        await super()._refuse(send, refusal, *more)
 
 
 @routes.add(
