@@ -106,7 +106,10 @@ async def stage(world, rounds=2):
 
 
 async def stage_every_option(world):
-    """Adds a held account whose endpoints use other kinds and options. Gives its pages' paths."""
+    """Adds a held account whose endpoints use other kinds and options. Gives its pages' paths.
+
+    The last is that of a pull endpoint.
+    """
     await world.account("options", policy="standard")
     authority = trustme.CA()
     client = authority.issue_cert("client.test")
@@ -140,7 +143,7 @@ async def stage_every_option(world):
         page = f"endpoints/{(await world.endpoint(account='options', **fields))['id']}"
         paths += [page, f"{page}/edit"]
     pulled = await world.endpoint("", "options", kind="pull")
-    page, token = f"endpoints/{pulled['id']}", await world.act(pulled, "tokens", name="warehouse")
-    paths += [page, f"{page}/tokens/{token['id']}"]
+    page, token = f"endpoints/{pulled['id']}", await world.act(pulled, "tokens", name="Laptop")
+    paths += [f"{page}/edit", f"{page}/tokens/{token['id']}", page]
     await world.call("PUT", "/v1/accounts/options/hold", {"reason": "Unpaid"})
     return ["", *paths]

@@ -86,6 +86,10 @@ async def tour(world, url, page):
     await submit(page)
     await expect(page.get_by_role("status")).to_be_visible()
     yield "a recovery's result"
+    await page.goto(homes["options"] + options[-1])
+    await submit(page, "form[action$=tokens] button")
+    await expect(page.locator("#token-text")).to_be_visible()
+    yield "a new token"
     await page.goto(homes["console"] + console["account"])
     await page.locator("[name=policy][value=simple]").check()
     await submit(page, "form:has([name=shown]) .primary")
