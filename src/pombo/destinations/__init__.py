@@ -1,1 +1,1 @@
-"""Making one attempt, with a package for each kind of destination."""
+"""Making one attempt, with a module or a package for each kind of endpoint."""

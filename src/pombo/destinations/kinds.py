@@ -30,7 +30,7 @@ class Kind(NamedTuple):
     # Makes the node's one sender for this kind. It is given the webhooks' sender, because every
     # connection must be opened through that one's address guard.
     sender: Callable[["Sender"], Sends]
-    # The blocks that an endpoint may have. One that has the kind's own name is required.
+    # The blocks of settings that an endpoint may have. One named after the kind is required.
     blocks: tuple[str, ...] = ()
     # Takes all the settings, when any of them is new, and returns those to save.
     # Raises Refusal.

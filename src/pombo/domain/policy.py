@@ -30,6 +30,7 @@ class Policy(models.PolicyFields[int, int]):
         return models.Policy(self.name, **shown)
 
 
+# Written as in the configuration file. Each needs a value for every field of `PolicyFields`.
 BUILT_IN: dict[str, dict[str, Any]] = {
     "standard": {
         "schedule": ["5s", "1m", "5m", "30m", "2h", "5h", "10h", "14h", "20h", "24h"],

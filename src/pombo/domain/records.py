@@ -1,4 +1,4 @@
-"""What is stored. A record's fields are its table's columns, in order.
+"""What is stored. A record's fields are named after its table's columns.
 
 Each account has a clock that gives the time, but never the same microsecond twice. A reading of
 that clock is called a *tick*. An event's or a delivery's `created_at` is a tick, so it is unique
@@ -96,7 +96,7 @@ class Lane(Struct, omit_defaults=True):
     pending: int = 0
     due_at: int = NEVER
     expires_at: int = NEVER
-    held_until: int = 0
+    held_until: int = 0  # A 429's `Retry-After` delays the whole queue until this time.
     served_at: int = 0
     leases: dict[int, Lease] = {}  # The key is the delivery's `created_at`.
     cuts: list[Cut] = []
@@ -119,6 +119,7 @@ class Lane(Struct, omit_defaults=True):
     # and the time before which a fetch would find nothing.
     batches: dict[int, int] | None = None
     offers_at: int = NEVER
+    tls_notice_at: int | None = None  # When to tell the platform that its certificate will expire.
 
     @property
     def slots_taken(self) -> int:
@@ -127,8 +128,6 @@ class Lane(Struct, omit_defaults=True):
     def is_unattended(self, now: int) -> bool:
         """Whether a pull endpoint has had something to fetch for a while, and nobody has come."""
         return max(self.offers_at, self.served_at) < now - _CONSUMER_AWAY_AFTER
-
-    tls_notice_at: int | None = None  # When to tell the platform that its certificate will expire.
 
     @property
     def backlog(self) -> int:

@@ -14,6 +14,8 @@ from pombo.store.access.audit import Who
 from pombo.store.migrate import get_fact, glance_at_fact, set_fact
 from pombo.store.polling import poll
 
+# The name of the stored fact that gets a new random value with each change to what is copied.
+_REVISION = "mirror"
 _POLL_S = 0.25
 _LONGEST_WAIT_S = 2
 
@@ -33,14 +35,14 @@ class KeyAndSchemaCache:
     async def changing(self) -> AsyncIterator[Transaction]:
         """Change what is copied, one node at a time. This node's copy is then refreshed."""
         async with self._store.write() as tx:
-            await set_fact(tx, "mirror", secrets.token_hex(8))
+            await set_fact(tx, _REVISION, secrets.token_hex(8))
             yield tx
         await self.refresh()
 
     async def refresh(self) -> None:
         async with self._refreshing:
             async with self._store.read() as tx:
-                revision = await get_fact(tx, "mirror")
+                revision = await get_fact(tx, _REVISION)
                 if revision == self._revision:
                     return
                 self._note_hold(await holds.get_service_hold(tx))
@@ -61,7 +63,7 @@ class KeyAndSchemaCache:
 
     async def _refresh_for_waiters(self) -> None:
         this_poll, self._next_poll = self._next_poll, asyncio.Event()
-        if await glance_at_fact(self._store, "mirror") != self._revision:
+        if await glance_at_fact(self._store, _REVISION) != self._revision:
             await self.refresh()
         this_poll.set()
 

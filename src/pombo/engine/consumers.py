@@ -55,7 +55,7 @@ class Consumers:
                 line[0].set()
 
     def require_room_to_wait(self, is_first: bool) -> None:
-        """The second half is kept for endpoints with nobody waiting, so one cannot take it all."""
+        """Half of the places are kept for endpoints with nobody waiting, so none takes all."""
         if self._count > (self._max_waiting if is_first else self._max_waiting // 2):
             raise unavailable("As many consumers are waiting as this node can hold.")
 

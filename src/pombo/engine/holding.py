@@ -35,10 +35,10 @@ async def lift(store: Store, cache: KeyAndSchemaCache) -> None:
 
 
 async def follow_releases(store: Store, cache: KeyAndSchemaCache) -> None:
-    """Until this node learns of a release, it puts the accounts that others wake back to sleep.
+    """Wake all accounts when this node learns that the hold was lifted.
 
-    So it wakes them itself when it does learn, and once more when any turn that began before
-    that has ended.
+    The node that lifted it has woken them already, but this one still believed in the hold, and
+    may have put them back to sleep. They are woken twice, since a turn that was running may do so.
     """
     while True:
         await cache.hold_lifted.wait()

@@ -21,9 +21,8 @@ _PACE = 0.95
 _BUSY_EVENTS = 20
 _SAMPLE_S = 0.02
 _PAUSE_S = 1.0
-_SHARED_PAUSE_S = (
-    5.0  # Every node sends some twenty statements, even if there is nothing to delete.
-)
+# Longer on a shared database, where each node's round is some twenty statements even when idle.
+_SHARED_PAUSE_S = 5.0
 # Rows are deleted this long after their time, so that a resend which has just read one can commit.
 LAG = 10 * SECOND
 

@@ -39,9 +39,9 @@ class NodeContext:
         self.checker = Checker()
         self.outbox_checks = OutboxChecks(self.checker)
         self.set_aside = SetAside()
-        self.watchers: list[Watcher] = []
+        self.watchers: list[Watcher] = []  # Each is called with the changes, after a commit.
         self.tracing = False
-        self.leases_hold_until = 0
+        self.leases_hold_until = 0  # After an outage, no lease is taken over before this time.
         self.next_in_outbox = ""  # The account whose outbox rows the next turn starts with.
 
     @asynccontextmanager
@@ -65,7 +65,7 @@ class UnitOfWork:
         self.locked_accounts: dict[str, LockedAccount] = {}
 
     async def load_accounts(self, rows: Sequence[Account]) -> None:
-        """Any of the accounts that cannot be served are set aside, and the first is raised."""
+        """Set aside each account that cannot be served, and raise the first one's error."""
         context, settings = self.context, self.context.settings
         if any(account.ledger.clock > self.tx.now for account in rows):
             # Another node served the account after this transaction read the clock. With the older

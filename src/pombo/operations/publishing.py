@@ -43,7 +43,7 @@ async def submit(engine: Engine, publication: Publication) -> Accepted:
     if check := intake.check_schema(engine.context, publication):
         if refusal := await check:
             raise refusal
-        engine.inbox.admit(publication.account_id)  # It may have filled or closed meanwhile.
+        engine.inbox.admit(publication.account_id)  # The inbox may have filled or closed since.
     answer = await engine.inbox.publish(publication)
     if isinstance(answer, Refusal):
         raise answer.copy()
@@ -109,7 +109,7 @@ async def _check_batch(
             checked.append(refusal)
     for position, check in running.items():
         checked[position] = await check or checked[position]
-    engine.inbox.admit(None)  # It may have filled or closed meanwhile.
+    engine.inbox.admit(None)  # The inbox may have filled or closed meanwhile.
     return checked
 
 

@@ -45,7 +45,7 @@ def free_slots(locked: LockedAccount, endpoint: Endpoint, lane: Lane) -> int:
 
 
 def _consumer_needs_slot(locked: LockedAccount) -> bool:
-    """A turn refills a slot as it frees it, so unless one is kept, no fetch may ever find one."""
+    """Turns refill each slot as they free it, so one has to be kept free for a fetch."""
     pulled = [(each, locked.lanes[each.id]) for each in locked.endpoints.values() if each.is_pulled]
     return not any(lane.batches for _, lane in pulled) and any(
         lane.tests or (lane.pending and endpoint.state == "active") for endpoint, lane in pulled

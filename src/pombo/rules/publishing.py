@@ -37,7 +37,7 @@ class Publication(Struct, gc=False):
     svix_name: str | None = None  # What it called its account, if it came through Svix's API.
 
     def digest(self) -> bytes:
-        # Digests are stored, so that of an event with no channels must never change.
+        # Digests are stored, so the digest of an event with no channels must never change.
         routed_by = " ".join([self.type, *sorted(self.channels)]) if self.channels else self.type
         return sha256(f"{routed_by}\0{self.environment}\0".encode() + self.data).digest()
 

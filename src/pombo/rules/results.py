@@ -163,7 +163,7 @@ def _retry(
             locked.random,
         )
     if retry_after and slows_endpoint:
-        # The hold delays all of the endpoint's deliveries. It ends by this one's next attempt, or
+        # This wait delays all of the endpoint's queue. It ends by this one's next attempt, or
         # it could make this one miss its deadline.
         hold = min(retry_after, attempt.ended_at + _LONGEST_HOLD, plan[0] if plan else retry_after)
         lane.held_until = max(lane.held_until, hold)

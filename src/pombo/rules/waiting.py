@@ -18,7 +18,7 @@ def explain(
     behind = front.id if front and front.id != delivery.id else None
     if locked.held:
         return Waiting("hold")
-    if delivery.trigger == "test":  # It passes the queue, and needs only a free slot.
+    if delivery.trigger == "test":  # It skips the queue, and needs only a free slot.
         return Waiting("consumer" if endpoint.is_pulled else "queue")
     if endpoint.state == "paused":
         return Waiting("pause")

@@ -68,7 +68,7 @@ class _Whole(_Patch, kw_only=True):
     secret: str | None = None
 
 
-# What a PUT sets the fields that it leaves out to. Those that Svix does not have keep their value.
+# The values that a PUT gives to the fields it leaves out. Fields that Svix lacks keep their value.
 _CLEARED = dict.fromkeys(("external_id", "event_types", "channels", "rate_per_second")) | {
     "description": "",
     "metadata": {},

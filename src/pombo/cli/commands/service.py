@@ -14,7 +14,7 @@ from pombo.models import MAX_BATCH_BYTES, Scope
 if TYPE_CHECKING:
     from pombo.client import Pombo
 
-_ABOUT_THE_ROW = {404, 409, 413, 422}  # Any other error would meet the next row too.
+_ABOUT_THE_ROW = {404, 409, 413, 422}  # Any other error would fail the next row too.
 
 
 @click.group()

@@ -18,7 +18,7 @@ T = TypeVar("T")
 
 FIRST_WAIT_S = 0.5
 _LONGEST_WAIT_S = 60
-_TRIES = 5  # After an error. Waiting out a rate limit is allowed far more.
+_TRIES = 5  # For a request that fails. One that is rate-limited gets far more tries.
 _RATE_LIMITED_TRIES = 100
 _PAGE = 250
 

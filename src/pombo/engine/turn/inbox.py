@@ -101,7 +101,7 @@ class Inbox:
         return len(self) - results - events
 
     def admit(self, account_id: str | None) -> None:
-        """Refuse a request for which there is no room. None stands for a batch."""
+        """Refuse a request if the inbox is full. A batch gives None as its account."""
         if self.closed:
             raise unavailable("This node is shutting down.")
         # The second half is kept for accounts with nothing waiting, so a flood cannot fill it.

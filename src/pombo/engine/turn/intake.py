@@ -106,7 +106,7 @@ def read_entry(entry: Entry) -> BatchEvent:
 
 
 def keys_of(publications: Iterable[Publication]) -> list[tuple[str, str]]:
-    """Each idempotency key, after the id of its account."""
+    """The pairs of an account's id and an idempotency key that these publications have."""
     return list({(e.account_id, e.idempotency_key) for e in publications if e.idempotency_key})
 
 

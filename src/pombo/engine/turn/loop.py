@@ -44,10 +44,10 @@ class Loop:
         self._scans = Scans(context.store, inbox.wakeup)
         self._outages = 0  # Turns in a row that found the database away.
         self._outage_detail = ""  # The cause can change, as when a migration ends.
-        self._holding_leases = context.store.shared
+        self._holding_leases = context.store.shared  # The next turn must call `_hold_leases`.
         self._skips: dict[str, int] = {}  # Turns in a row that found each account locked.
         self._running: list[Turn] = []
-        self.lone_turns: dict[str, asyncio.Task[None]] = {}
+        self.lone_turns: dict[str, asyncio.Task[None]] = {}  # Turns for one account, by its id.
 
     @property
     def idle(self) -> bool:
@@ -99,8 +99,8 @@ class Loop:
     def _has_inputs(self) -> bool:
         """Whether enough waits to be worth a turn.
 
-        Beside running turns, that is as much as the smallest of them has. So a lone publish waits
-        for no lone result, and a busy node does not pay for many small turns.
+        While other turns run, a new one needs as many inputs as the smallest of them has. So one
+        publish does not wait behind a turn with one result, and a busy node avoids many tiny turns.
         """
         enough = max(1, min([len(turn.inputs) for turn in self._running], default=1))
         return len(self._inbox) >= enough and self._inbox.count(self._not_to_take()) >= enough
@@ -122,7 +122,7 @@ class Loop:
             await asyncio.sleep(_OUTAGE_PAUSE_S if self.in_outage else 0)
         elif not worked and self._inbox:  # Another node has their accounts.
             await asyncio.sleep(_SKIP_PAUSE_S)
-        elif not worked and not self._in_flight.capacity().free:  # So a scan is still due.
+        elif not worked and not self._in_flight.capacity().free:  # A due scan cannot send.
             await self._sleep(POLL)
         elif not worked:
             await asyncio.sleep(0)
@@ -211,7 +211,10 @@ class Loop:
             self.pace.recover(seconds)
 
     def _carry(self, turn: Turn) -> None:
-        """Keep the inputs of accounts that were locked; in the end, wait for each by itself."""
+        """Put back the inputs of accounts that another transaction had locked.
+
+        An account that is skipped too often gets a turn of its own, which waits for its lock.
+        """
         skipped = turn.skipped & turn.inputs.account_ids() if turn.skipped else set()
         for account_id in (self._skips.keys() & turn.account_ids) - skipped:
             del self._skips[account_id]
@@ -298,7 +301,7 @@ class Loop:
             self._inbox.refuse_all(unavailable(error.detail))
 
     async def _isolate(self, turn: Turn) -> None:
-        """Find what made a turn fail, by running it again with less, so that only that suffers."""
+        """Run a failed turn again with fewer inputs, so that only the one at fault fails."""
         inputs = turn.inputs
         if turn.alone is None:
             for account_id in turn.locked_ids | inputs.account_ids():
@@ -310,7 +313,7 @@ class Loop:
                 )
             await self._run_alone(turn.alone, Inputs(inputs.finished))
         elif inputs.finished:
-            # If the results are to blame they are dropped, and their leases' end repeats them.
+            # Results that are to blame are dropped. Their attempts repeat when the leases end.
             if not await self._run_alone(turn.alone, Inputs()):
                 self._inbox.put_back(inputs)
         else:

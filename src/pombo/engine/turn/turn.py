@@ -33,11 +33,11 @@ _BODIES_WITH_HEADS = 1024 * 1024
 class Scope(Struct):
     """Which accounts a turn serves, besides those of its inputs."""
 
-    scan_due: bool = False  # Those with rows in the outbox, and those whose time has come.
-    alone: str | None = None  # No other than this one, whose lock it waits for.
-    called: Sequence[str] = ()  # These, before any others: an earlier turn had no time for them.
-    but_not: list[str] = []  # Never these.
-    in_other_turns: Collection[str] = ()  # Those of `but_not` that are there only for this reason.
+    scan_due: bool = False  # Also serve those with outbox rows, or whose `wake_at` has passed.
+    alone: str | None = None  # Serve only this account, and wait for its lock.
+    called: Sequence[str] = ()  # Serve these first: they did not fit an earlier turn's budget.
+    but_not: list[str] = []  # Leave these alone, even if they have work.
+    in_other_turns: Collection[str] = ()  # Those of `but_not` that this node's other turns have.
 
 
 class Turn:
@@ -61,7 +61,7 @@ class Turn:
         self._keyed_events: list[Event] | None = None
         self._locked_accounts: dict[str, LockedAccount] = {}
 
-        # Those that it has, or is about to lock. Other turns of this node leave them alone.
+        # The accounts that this turn has or is about to lock. This node's other turns skip them.
         self.account_ids = inputs.account_ids().union(scope.called)
         self.locked_ids: set[str] = set()  # Locked and read.
         self.skipped: set[str] = set()  # Held by another transaction.
@@ -202,7 +202,7 @@ class Turn:
             for head in self._budget.shorten(locked, dispatch.heads_to_read(locked, capacity))
         }
         if heads:
-            # Where a query costs no round trip, only the bodies that are needed are read.
+            # On PostgreSQL the bodies are read with the queues, to save a round trip.
             body_bytes = _BODIES_WITH_HEADS if self._context.store.shared else 0
             self.bodies = await queues.read_heads(unit.tx, heads.values(), body_bytes)
         allowance = self._budget.starts

@@ -67,7 +67,7 @@ async def get_story(
 async def count_outcomes(
     engine: Engine, account_id: str, events: list[models.Event]
 ) -> dict[str, Counter[models.DeliveryState]]:
-    """For each event, how many endpoints have it in each state. An arrival counts over the rest."""
+    """For each event, how many endpoints have it in each state. Any arrival counts as delivered."""
     async with engine.reading(account_id) as (tx, account):
         rows = await deliveries.of_events(tx, [event.id for event in events])
     states: dict[str, dict[str, models.DeliveryState]] = {event.id: {} for event in events}

@@ -1,4 +1,4 @@
-"""Endpoints as Svix's API has them: under three names, with a switch, headers and counts."""
+"""Endpoints as Svix's API has them: found by id or uid, enabled or disabled, and with stats."""
 
 from collections.abc import Iterable
 

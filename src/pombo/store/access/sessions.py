@@ -1,4 +1,4 @@
-"""Sign-in links and sessions. A row of `passes` is either: a token's digest and what it allows."""
+"""Sign-in links and sessions. Both are rows of `passes`: a token's digest and what it allows."""
 
 from msgspec import Struct
 from msgspec.structs import astuple

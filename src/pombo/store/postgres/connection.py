@@ -31,7 +31,7 @@ SETTINGS = {
     "plan_cache_mode": "force_generic_plan",
     "jit": "off",
     "max_parallel_workers_per_gather": "0",
-    # This is for a glance, which a migration does not wait for. It gives up before the server
+    # This is for `glance`, which a migration does not wait for. It gives up before the server
     # looks for a deadlock, which could end the migration. A transaction sets its own value.
     "lock_timeout": "500ms",
     "statement_timeout": "8s",

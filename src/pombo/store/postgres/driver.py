@@ -14,7 +14,7 @@ from pombo.store.polling import poll
 from pombo.store.postgres.connection import SETTINGS, Connection
 from pombo.store.postgres.urls import locate
 
-# With one for each of three turns and one for glances, a process has at most 14 connections.
+# With one for each of three turns and one for polling, a process has at most 14 connections.
 _READERS = 4
 _WRITERS = 6
 _POOL_WAIT_S = 5

@@ -189,7 +189,7 @@ async def attempts_of_event(
     if endpoint_id:  # `|| ''` keeps the planner to the primary key, as in `_IS_LATEST`.
         to_endpoint = f"{_OF_DELIVERY} AND d.endpoint_id || '' = ?", endpoint_id
         filters.append(has_row("deliveries d", [to_endpoint]))
-    # The sum keeps the planner away from the index of all attempts by age.
+    # `+ 0` keeps the planner away from the index of all attempts by age.
     source = Source("attempts a", "a.recorded_at + 0", [("a.event_id = ?", event_id)])
     return await scan(tx, window, source, _KEY, filters)
 

@@ -14,7 +14,7 @@ _NEXT_WORK = """SELECT
 
 
 class NextWork(NamedTuple):
-    wake_at: int | None = None  # The earliest of the accounts'.
+    wake_at: int | None = None  # The earliest `wake_at` of any account.
     in_outbox: bool = False  # Whether any row or notice waits to be published.
 
 
