@@ -98,6 +98,8 @@ async def test_a_read_key_sees_no_secret_and_no_more_of_a_url_than_its_origin(wo
                 r"(\w+)/{id}", lambda found: f"{found[1]}/{ids[found[1]]}", operation.path
             )
             path = re.sub("{name.*}", "strict", path.replace("{account}", "acme"))
+            if path == "/v1/events":
+                path += f"?q={delivery['event_id']}"
             seen += (await world.api.get(path, headers=headers)).raise_for_status().text
     assert '"url":"https://h.test"' in seen
     assert "hidden" not in seen and "whsec_" not in seen
