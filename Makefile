@@ -8,6 +8,8 @@ NEWEST_PYTHON := python 3.15.* *_cp315
 PROGRAMS := .programs/.installed
 # Each file stays in one process, so that its tests share the servers that its fixtures start.
 PYTEST := $(BIN)/pytest --numprocesses auto --dist loadfile
+# These run last and alone: each keeps several processes busy, and holds them to timeouts of 2 s.
+FAULT_TESTS := tests/faults/test_faults.py
 
 .PHONY: help run demo check test test-newest faults lint format check-wheel bench
 
@@ -33,15 +35,16 @@ $(PROGRAMS): .ci/programs.txt | $(ENV)
 	$(BIN)/python .ci/conda.py $(abspath $(@D)) $$(grep -v '^#' $<)
 	@touch $@
 
-test: $(ENV) $(PROGRAMS) ## Run all the tests, in parallel; ARGS goes to pytest
+test: $(ENV) $(PROGRAMS) ## Run all the tests, or those that ARGS names to pytest
 	@sh .ci/system-packages
-	$(PYTEST) $(ARGS)
+	$(PYTEST) $(or $(ARGS),--ignore $(FAULT_TESTS))
+	$(if $(ARGS),,$(BIN)/pytest $(FAULT_TESTS))
 
 $(NEWEST)/python: | $(ENV)
 	$(BIN)/python .ci/conda.py $(abspath $@) "$(NEWEST_PYTHON)"
 
-test-newest: $(NEWEST)/python ## Run all the tests on the newest Python, which it downloads
-	$(MAKE) test VENV=$(NEWEST)/venv PYTHON=$(NEWEST)/python/bin/python
+test-newest: $(NEWEST)/python ## Run all but the faults on the newest Python, which it downloads
+	$(MAKE) test VENV=$(NEWEST)/venv PYTHON=$(NEWEST)/python/bin/python ARGS="--ignore $(FAULT_TESTS)"
 
 faults: $(ENV) $(PROGRAMS) ## Break real processes under load; ARGS names the faults, by default all
 	@sh .ci/system-packages

@@ -47,7 +47,9 @@ def _keyless_batch(events):
 
 
 class Load:
-    def __init__(self, ledger, nodes, seed):
+    def __init__(self, ledger, nodes, seed, short):
+        # A short run is light, so that a slow machine does not spend minutes on its backlog.
+        self._round_s = _ROUND_S * (4 if short else 1)
         self.stopping = False
         self.balancer_port = None  # While this is set, publishes go there, and none may fail.
         self.client = Client()
@@ -59,7 +61,7 @@ class Load:
         """One request at a time, so that the order of the numbers is the order of acceptance."""
         random = Random(f"{self._seed} {account}")
         while not self.stopping:
-            pause = asyncio.get_running_loop().time() + random.uniform(0, 2 * _ROUND_S)
+            pause = asyncio.get_running_loop().time() + random.uniform(0, 2 * self._round_s)
             events = [
                 (
                     number,

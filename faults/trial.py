@@ -36,7 +36,7 @@ class Trial(AsyncExitStack):
         self.endpoints = {}  # Each endpoint's path in the ledger, by its id.
         self.tasks = None  # Under load, the publishers' group. They must end when the load stops.
         self.before_audit = []  # What to await once all has been delivered.
-        self.load = Load(self.ledger, self.nodes, seed)
+        self.load = Load(self.ledger, self.nodes, seed, short)
 
     def add_node(self, database=None, data_dir=None, **options):
         self.nodes.append(node := Node(self.ledger, database, data_dir, **options))
