@@ -77,6 +77,10 @@ class Refusal(Exception):
         )
 
 
+class BrokenOff(Exception):
+    """An answer that has begun cannot be finished, through no fault in Pombo. The text says why."""
+
+
 def not_found(what: str) -> Refusal:
     return Refusal("not_found", f"No such {what}. Check its id.")
 

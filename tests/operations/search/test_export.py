@@ -3,12 +3,19 @@
 import csv
 import io
 import json
+from contextlib import asynccontextmanager
 
+import httpx
 import pytest
+from structlog.testing import capture_logs
 
-from pombo.domain.refusal import Refusal
 from pombo.domain.times import DAY
-from pombo.operations.search import ExportQuery, export, export_events, scan
+from pombo.operations.accounts import delete_account
+from pombo.operations.search import export, scan
+from pombo.server.front import create_front
+from pombo.server.http import listen_on
+from pombo.server.http.server import Server
+from tests.portal.visitor import customer
 from tests.support.world import URL, A, refusal, sqlite_only
 
 
@@ -86,12 +93,31 @@ async def test_an_export_is_audited_and_a_bad_one_refused_before_it_starts(world
 
 
 @sqlite_only
-async def test_an_export_breaks_off_when_its_account_is_deleted(world, monkeypatch):
-    monkeypatch.setattr(export, "_STEP_DELIVERIES", 1)
+@pytest.mark.parametrize("in_portal", [False, True])
+async def test_an_export_breaks_off_when_its_account_is_deleted(world, monkeypatch, in_portal):
     await world.account()
     await world.publish_many(5)
-    chunks = (await export_events(world.engine, "acme", ExportQuery())).chunks
-    assert await anext(chunks)
-    await world.call("DELETE", "")
-    with pytest.raises(Refusal):
-        await anext(chunks)
+    world.app = create_front(world.engine)
+    visitor = await customer(world)
+    path = f"{visitor.home}events/export" if in_portal else f"{A}/export"
+    read = world.engine.read_in_background
+
+    @asynccontextmanager
+    async def read_and_delete():
+        async with read() as tx:
+            yield tx
+        await delete_account(world.engine, "acme")
+
+    monkeypatch.setattr(export, "_STEP_DELIVERIES", 1)
+    monkeypatch.setattr(world.engine, "read_in_background", read_and_delete)
+    server = Server(world.app, listener := listen_on("127.0.0.1", 0), max_connections=4)
+    url = f"http://127.0.0.1:{listener.getsockname()[1]}{path}?format=jsonl"
+    options = {"headers": world.api.headers, "cookies": visitor.http.cookies, "trust_env": False}
+    try:
+        async with httpx.AsyncClient(**options) as client:
+            with capture_logs() as logs, pytest.raises(httpx.TransportError):
+                await client.get(url)
+    finally:
+        await server.stop(0)
+    why = "The account was deleted during its export."
+    assert logs == [{"event": "answer broken off", "why": why, "log_level": "warning"}]

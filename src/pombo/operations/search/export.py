@@ -14,14 +14,14 @@ from msgspec.structs import asdict
 
 from pombo import models
 from pombo.domain.records import Account
-from pombo.domain.refusal import not_found
+from pombo.domain.refusal import BrokenOff, Refusal, not_found
 from pombo.engine import Engine
 from pombo.operations import explaining
 from pombo.operations.access import audit
 from pombo.operations.paging import time_range
 from pombo.operations.search.scan import Filters, Scan
 from pombo.operations.search.viewer import PLATFORM, Viewer
-from pombo.store import Transaction, accounts
+from pombo.store import Transaction, Unavailable, accounts
 from pombo.store.history import deliveries
 
 MEDIA_TYPES = {"jsonl": "application/x-ndjson", "csv": "text/csv; charset=utf-8"}
@@ -107,15 +107,18 @@ async def _chunks(
         # Without the mark, Excel does not read the file as UTF-8.
         yield BOM_UTF8 + _csv([[*_HEADER, "body"] if query.bodies else _HEADER])
     while not scan.finished:
-        async with engine.read_in_background() as tx:
-            current = (await accounts.with_keys(tx, [account.key])).get(account.key)
-            if current is None:
-                raise not_found("account")
-            found = await _read_step(engine, tx, current, scan, query.bodies, viewer)
-            if query.format == "csv":
-                chunk = _csv([row for event in found for row in _rows(event)])
-            else:
-                chunk = msgspec.json.Encoder().encode_lines(found)
+        try:
+            async with engine.read_in_background() as tx:
+                current = (await accounts.with_keys(tx, [account.key])).get(account.key)
+                if current is None:
+                    raise BrokenOff("The account was deleted during its export.")
+                found = await _read_step(engine, tx, current, scan, query.bodies, viewer)
+                if query.format == "csv":
+                    chunk = _csv([row for event in found for row in _rows(event)])
+                else:
+                    chunk = msgspec.json.Encoder().encode_lines(found)
+        except (Refusal, Unavailable) as error:
+            raise BrokenOff(error.detail) from error
         if chunk:
             yield chunk
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import structlog
 from starlette.types import ASGIApp, Message
 
-from pombo.domain.refusal import Refusal
+from pombo.domain.refusal import BrokenOff, Refusal
 from pombo.server.http.limits import SKIPPED_BODY_BYTES
 from pombo.server.http.request import ChunkedBody, Request
 from pombo.server.http.response import CLOSE, CONTINUE, encode_chunk, encode_head
@@ -53,6 +53,8 @@ class Exchange:
         }
         try:
             await app(scope, self._receive, self._send)
+        except BrokenOff as why:
+            log.warning("answer broken off", why=str(why))
         except Exception:
             log.exception("request failed", method=request.method)
         finally:
