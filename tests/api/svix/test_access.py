@@ -81,6 +81,17 @@ async def test_a_feature_flag_reveals_the_types_that_have_it(world, svix):
 
 
 @sqlite_only
+async def test_only_a_session_with_its_flag_can_send_the_example_of_a_type(world, svix):
+    await world.call("PUT", "/v1/event-types/beta.type", {"example": {"plan": "unannounced"}})
+    await svix("PATCH", "/event-type/beta.type", {"featureFlag": "beta"})
+    path = f"endpoints/{(await world.endpoint())['id']}/example"
+    for flags, status, sent in (([], 404, 0), (["beta"], 200, 1)):
+        visitor = await enter(world, svix, featureFlags=flags)
+        answer = await visitor.post(path, type="beta.type")
+        assert (answer.status_code, await world.count("events")) == (status, sent)
+
+
+@sqlite_only
 async def test_access_can_bring_its_application(svix):
     await svix("POST", "/auth/app-portal-access/new", {"application": {"name": "N", "uid": "new"}})
     assert (await svix("GET", "/app/new"))["name"] == "N"

@@ -20,7 +20,10 @@ async def test(visit: Visit) -> Response:
 
 @pages.add("POST", ENDPOINT + "/example")
 async def send_example(visit: Visit) -> Response:
-    event_type = await catalogue.get_event_type(visit.engine, visit.form.get("type", ""))
+    name = visit.form.get("type", "")
+    if all(each.name != name for each in await catalogue.list_summaries(visit.engine, visit.grant)):
+        raise not_found("event type")
+    event_type = await catalogue.get_event_type(visit.engine, name)
     if (data := example_of(event_type)) is None:
         raise not_found("example")
     sent = await publishing.send_test(*visit.endpoint, example=(event_type.name, data.encode()))
