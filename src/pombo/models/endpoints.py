@@ -45,7 +45,7 @@ class NewEndpoint(Blocks, Input):
     secret: str | None = None
     verified: bool = False
     challenge: bool = True
-    ordered: bool = False
+    ordered: bool | None = None  # By default, only a FIFO queue's endpoint is ordered.
     external_id: Label | None = None
     signature: ExtraSignature | None = None
     state: EndpointState | None = None

@@ -31,6 +31,9 @@ def check_new(settings: Settings, new: NewEndpoint) -> NewEndpoint:
     # Only a webhook's receiver can answer a challenge.
     challenge = new.challenge and new.kind == "webhook"
     ordered = new.ordered or kind.starts_ordered(url)
+    if ordered and new.ordered is False:
+        fix = "a FIFO queue's endpoint starts ordered. Leave this out, and turn it off by an edit."
+        raise invalid("ordered", fix)
     return replace(new, url=url, challenge=challenge, ordered=ordered, **checked.blocks())
 
 

@@ -41,7 +41,7 @@ def create(locked: LockedAccount, new: NewEndpoint, environment: str, secret: st
         description=new.description,
         external_id=new.external_id,
         challenge=new.challenge,
-        ordered=new.ordered,
+        ordered=bool(new.ordered),
         state=state,
         state_reason="manual" if state in ("paused", "disabled") else None,
         state_since=tick,

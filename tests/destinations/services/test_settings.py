@@ -98,6 +98,16 @@ async def test_a_setting_that_the_service_would_refuse_is_named(world):
 
 
 @sqlite_only
+async def test_a_fifo_queue_cannot_be_added_as_unordered(world):
+    fifo = EXAMPLES["sqs"] | {"url": f"{QUEUE}.fifo"}
+    answer = await world.api.post(f"{A}/endpoints", json=fifo | {"ordered": False})
+    assert answer.status_code == 422
+    assert answer.json()["detail"].startswith("`ordered`: a FIFO queue")
+    assert (await world.endpoint(**fifo))["ordered"]
+    assert (await world.endpoint(**EXAMPLES["sqs"], ordered=False))["ordered"] is False
+
+
+@sqlite_only
 async def test_an_endpoint_is_ordered_when_it_is_pointed_at_a_fifo_queue(world):
     made = await world.endpoint(**EXAMPLES["sqs"])
     assert not made["ordered"]
