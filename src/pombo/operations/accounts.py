@@ -17,7 +17,7 @@ from pombo.operations import views
 from pombo.operations.paging import Paging
 from pombo.store import Transaction, accounts, endpoints
 from pombo.store.access import audit
-from pombo.store.svix import applications
+from pombo.store.svix import applications, imports
 from pombo.store.turn import notices, outbox
 
 
@@ -113,6 +113,8 @@ async def delete_account(engine: Engine, account_id: str) -> None:
         if engine.store.shared:  # On SQLite no other transaction can be writing.
             await outbox.fence(tx, account_id)
         await outbox.forget_account(tx, account_id)
+        if account.svix_id:
+            await imports.forget_application(tx, engine.vault, account.svix_id)
         if account_id == models.NOTICES_ACCOUNT:
             await notices.forget_all(tx)
     engine.endpoints.forget(account.key)

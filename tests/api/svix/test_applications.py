@@ -169,3 +169,19 @@ async def test_keys_keep_their_scopes(world, svix):
 async def test_health_needs_no_key(svix):
     assert (await svix("GET", "/health", token="none"))["database"] == {"status": "ok"}
     assert (await svix.send("HEAD", "/health/ping", token="none")).status_code == 204
+
+
+async def test_deleting_an_imported_application_keeps_only_that_it_was_imported(world, svix):
+    endpoint = {"id": "ep_1", "url": "https://example.com/hook", "secret": "whsec_" + "A" * 32}
+    given = {"application": {"id": "app_1", "name": "Old", "endpoints": [endpoint]}}
+
+    async def outcomes(**more):
+        answer = await world.call("POST", "/v1/imports/svix", given | more)
+        return [each["outcome"] for each in answer["results"]]
+
+    assert await outcomes() == ["created", "created"]
+    await svix("DELETE", "/app/app_1")
+    [(name, sealed)] = await world.sql("SELECT name, digests FROM svix_imports")
+    assert world.engine.vault.open(sealed, name) == b"{}"
+    assert await outcomes() == ["deleted_here"]
+    assert await outcomes(restore=True) == ["created", "created"]

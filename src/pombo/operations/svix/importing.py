@@ -78,7 +78,7 @@ async def _import_application(
     change = checked(settings, models.AccountChange)
     checked(fields, _Uid)
     metadata.check_metadata(theirs.metadata)
-    key = f"application {theirs.id}"
+    key = imports.application_name(theirs.id)
     last, account = await _last_read(engine, key), await applications.find(engine, theirs.id)
     if account is None and last and not given.restore:
         result.outcome = "deleted_here"

@@ -13,6 +13,10 @@ class LastRead(Struct, omit_defaults=True):
     endpoints: dict[str, "LastRead"] = {}  # By their ids in Svix.
 
 
+def application_name(svix_id: str) -> str:
+    return f"application {svix_id}"
+
+
 async def get(tx: Transaction, vault: Vault, name: str) -> LastRead | None:
     rows = await tx.fetch("SELECT digests FROM svix_imports WHERE name = $1", name)
     return msgspec.json.decode(vault.open(rows[0][0], name), type=LastRead) if rows else None
@@ -24,3 +28,10 @@ async def save(tx: Transaction, vault: Vault, name: str, read: LastRead) -> None
     sql = """INSERT INTO svix_imports (name, digests) VALUES ($1, $2)
         ON CONFLICT (name) DO UPDATE SET digests = excluded.digests"""
     await tx.fetch(sql, name, seal(msgspec.json.encode(read), name))
+
+
+async def forget_application(tx: Transaction, vault: Vault, svix_id: str) -> None:
+    """Keep only the fact that it was imported, so that the next import leaves it deleted."""
+    name, seal = application_name(svix_id), await vault.sealer(tx)
+    nothing = seal(msgspec.json.encode(LastRead()), name)
+    await tx.fetch("UPDATE svix_imports SET digests = $2 WHERE name = $1", name, nothing)
