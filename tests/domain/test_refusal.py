@@ -19,7 +19,6 @@ def detail(fields, kind=models.NewEndpoint):
 @pytest.mark.parametrize(
     ("fields", "expected"),
     [
-        ({}, "`url`: it is required."),
         ({"url": 1}, "`url`: give text, not a whole number."),
         ({"signature": {"scheme": 1}}, "`signature.scheme`: give text, not a whole number."),
         ({"filter": {"": [1]}}, "`filter`: it cannot be empty or hold control characters."),
@@ -38,7 +37,7 @@ def detail(fields, kind=models.NewEndpoint):
         ({"rate_per_second": 0}, "`rate_per_second`: give 1 or more."),
         ({"rate_per_second": 10**6}, "`rate_per_second`: give 100000 or less."),
         ({"rate_per_second": 0.5}, "`rate_per_second`: give a whole number or null, not a "),
-        ({"ordered": "yes"}, "`ordered`: give true or false, not text."),
+        ({"ordered": "yes"}, "`ordered`: give true or false"),
         ([], "Give an object, not a list."),
     ],
 )

@@ -234,6 +234,7 @@ async def test_deleting_keeps_pace_with_a_busy_node_and_races_on_a_quiet_one(wor
     monkeypatch.setattr(retention, "purge", purge)
     monkeypatch.setattr(retention, "_BUSY_EVENTS", 1)
     monkeypatch.setattr(retention, "_PAUSE_S", 0)
+    monkeypatch.setattr(retention, "_SHARED_PAUSE_S", 0)
     tasks = [asyncio.create_task(work) for work in (publishers(), retention.run(world.engine))]
     await done.wait()
     for task in tasks:

@@ -81,9 +81,9 @@ async def test_a_refused_recover_keeps_its_form(world, endpoint, page):
     for _ in range(6):
         answer = await visitor.post(f"{page}/recover", since="2030-01-02T03:04")
     assert answer.status_code == 429 and 'value="2030-01-02T03:04"' in answer.text
-    for since in ("9999-12-31T23:59", "0001-01-01T00:00"):
+    for since in ("9999-12-31T23:59", "0001-01-01T00:00", "+010000-01-01T02:59:00.000Z"):
         assert (await visitor.post(f"{page}/recover", since=since, count="1")).status_code == 200
-    answer = await visitor.post(f"{page}/recover", since="+010000-01-01T02:59:00.000Z")
+    answer = await visitor.post(f"{page}/recover", since="yesterday")
     assert "Give a date and a time" in answer.text and 'name="since"' in answer.text
 
 

@@ -252,14 +252,14 @@ async def test_the_other_policies_send_nothing_extra_until_the_account_moves(wor
 @sqlite_only
 async def test_a_turn_reads_one_page_however_many_wait(world, monkeypatch):
     await outage(world, 2000)
-    read, sizes = queues.read, []
+    read_heads, sizes = queues.read_heads, []
 
-    async def counting(*arguments):
-        found = await read(*arguments)
-        sizes.append(sum(map(len, found.values())))
-        return found
+    async def counting(tx, heads, *more):
+        bodies = await read_heads(tx, heads, *more)
+        sizes.extend(len(rows) for head in heads for rows in (head.rows, head.page))
+        return bodies
 
-    monkeypatch.setattr(queues, "read", counting)
+    monkeypatch.setattr(queues, "read_heads", counting)
     world.sender.always(200)
     await world.advance(MINUTE)
     assert await backlog(world) == 0

@@ -67,7 +67,7 @@ BAD_ROWS = [
     ({"account": "a" * 100_000}, "invalid_request", "`account`"),
     ({"account": "pombo:notices"}, "invalid_request", "reserved"),
     ({"type": "two words"}, "invalid_request", "`type`"),
-    ({"type": "t" * 201}, "invalid_request", "`type`"),
+    ({"type": "t" * 257}, "invalid_request", "`type`"),
     ({"data": ""}, "invalid_request", "`data`"),
     ({"data": "{'python': 1}"}, "invalid_request", "`data`"),
     ({"data": "NaN"}, "invalid_request", "`data`"),
@@ -81,7 +81,7 @@ BAD_ROWS = [
     ({"occurred_at": "0044-03-15 BC"}, "invalid_request", "`occurred_at`"),
     ({"occurred_at": "10000-01-01"}, "invalid_request", "`occurred_at`"),
     ({"idempotency_key": ""}, "invalid_request", "`idempotency_key`"),
-    ({"idempotency_key": "k" * 256}, "invalid_request", "`idempotency_key`"),
+    ({"idempotency_key": "k" * 257}, "invalid_request", "`idempotency_key`"),
     ({"idempotency_key": "used"}, "idempotency_conflict", "`idempotency_key`"),
     ({"type": "typed", "data": '{"\\u0000": 1}'}, "schema_mismatch", "`data.?`"),
 ]

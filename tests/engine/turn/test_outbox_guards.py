@@ -110,7 +110,7 @@ async def test_a_row_whose_check_fails_unexpectedly_is_set_aside(world, connect,
 async def test_an_upgrade_moves_the_notices_that_were_waiting(tmp_path, database):
     scripts = migrate.migrations()
     [moving] = [script for script in scripts if "CREATE TABLE notices" in script]
-    kinds = sorted(notices.TYPES)
+    kinds = sorted({*notices.TYPES} - {"endpoint.certificate_expiring"})  # Those of 0.1.0.
     rows = [(NOTICES_ACCOUNT, kind, "{}", None) for kind in kinds]
     rows += [(NOTICES_ACCOUNT, "other.type", "{}", None), (NOTICES_ACCOUNT, kinds[0], "{}", "key")]
     rows += [(NOTICES_ACCOUNT, kinds[0], "not JSON", None), ("acme", kinds[0], "{}", None)]
