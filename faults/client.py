@@ -31,7 +31,10 @@ class Client:
         except BaseException:
             writer.close()
             raise
-        idle.append((reader, writer))
+        if answer.is_last:
+            writer.close()
+        else:
+            idle.append((reader, writer))
         return parser.get_status_code(), answer.body
 
     def forget(self, port):
@@ -47,6 +50,10 @@ class Client:
 class _Answer:
     body = b""
     complete = False
+    is_last = False  # The server is closing the connection, as nginx does after 1,000 requests.
+
+    def on_header(self, name, value):
+        self.is_last |= (name.lower(), value.lower()) == (b"connection", b"close")
 
     def on_body(self, body):
         self.body += body
