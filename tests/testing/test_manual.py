@@ -80,7 +80,10 @@ def test_it(pombo_receiver):
 
 
 def test_djangos_runner_gives_each_parallel_database_the_outbox(application, postgres_url):
-    files = {"settings.py": django_settings(postgres_url) + RUNNER, "tests.py": DJANGO_TESTS}
+    # Django 5.2 cannot run in parallel with `forkserver`, which is the default from Python 3.14.
+    forking = "import multiprocessing\nmultiprocessing.set_start_method('fork')\n"
+    settings = forking + django_settings(postgres_url) + RUNNER
+    files = {"settings.py": settings, "tests.py": DJANGO_TESTS}
     command = "-m", "django", "test", "--settings=settings", "--parallel=2"
     assert "Ran 2 tests" in application(files, *command)
 
